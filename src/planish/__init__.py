@@ -1,0 +1,62 @@
+"""Clean 3D out of bad captures."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from planish.errors import (
+    InputError,
+    LossWarning,
+    MissingExtraError,
+    ModelError,
+    PlanishError,
+    ReadError,
+    WriteError,
+)
+
+if TYPE_CHECKING:
+    from planish.cloud import Cloud
+    from planish.formats.reading import read
+    from planish.formats.writing import write
+    from planish.pipeline.files import denoise_file
+    from planish.points.denoising import denoise, estimate
+    from planish.points.models import load_model
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Cloud",
+    "InputError",
+    "LossWarning",
+    "MissingExtraError",
+    "ModelError",
+    "PlanishError",
+    "ReadError",
+    "WriteError",
+    "denoise",
+    "denoise_file",
+    "estimate",
+    "load_model",
+    "read",
+    "write",
+]
+
+# Imported on first use, so that `planish --help` does not wait for NumPy and Numba.
+_HOMES = {
+    "Cloud": "cloud",
+    "read": "formats.reading",
+    "write": "formats.writing",
+    "denoise": "points.denoising",
+    "estimate": "points.denoising",
+    "denoise_file": "pipeline.files",
+    "load_model": "points.models",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'planish' has no attribute '{name}'")
+    return getattr(import_module(f"planish.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,58 @@
+import json
+import os
+from pathlib import Path
+
+import hypothesis
+import numpy as np
+import pytest
+
+from planish.cli.main import run
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=25, database=None
+)
+hypothesis.settings.load_profile("seeded")
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # PyTorch is slow on small tensors with more
+
+SHARED = Path(__file__).parents[2] / "shared" / "points"
+
+
+def shared(name):
+    """A public sample, which is not part of the repository."""
+    if not (SHARED / name).exists():
+        pytest.skip(f"../shared/points/{name} is absent")
+    return SHARED / name
+
+
+def shared_files(folder):
+    found = [p for p in sorted((SHARED / folder).rglob("*.*")) if p.suffix not in (".md", ".json")]
+    names = [p.relative_to(SHARED).as_posix() for p in found if not p.name.startswith(".")]
+    return names or [folder]
+
+
+def wavy(count=3000, noise=0.004, seed=0):
+    """A noisy surface over the unit square, away from the origin."""
+    rng = np.random.default_rng(seed)
+    xy = rng.random((count, 2)) + 1
+    return np.column_stack([xy, height(xy)]) + rng.normal(0, noise, (count, 1)) * (0, 0, 1)
+
+
+def height(xy):
+    return 0.05 * np.sin(4 * xy[:, 0]) * np.cos(3 * xy[:, 1])
+
+
+def error(points):
+    return np.sqrt(np.mean((points[:, 2] - height(points)) ** 2))
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command with --json. Gives its status, its results and its standard error."""
+
+    def call(*words):
+        status = run([*map(str, words), "--json"])
+        out, err = capsys.readouterr()
+        return status, [json.loads(line) for line in out.splitlines()], err
+
+    return call
