@@ -1,0 +1,1 @@
+"""PLY, in ASCII and both byte orders."""

@@ -1,0 +1,61 @@
+"""Reading any point file."""
+
+import os
+import struct
+import zipfile
+from collections.abc import Collection, Iterator, Sequence
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from planish.arrays import Array
+from planish.cloud import Cloud, as_points
+from planish.errors import ReadError
+from planish.formats.registry import FORMATS, format_of
+
+
+def chunks(path: Path) -> Iterator[Cloud]:
+    """The file's points in order, in at least one chunk."""
+    try:
+        if path.is_dir():
+            raise ValueError("it is a folder")
+        reader = import_module(f"planish.formats.{format_of(path).reader}")
+        if not path.stat().st_size:
+            raise ValueError("the file is empty")
+        yield from reader.read(path)
+    except OSError as error:
+        raise ReadError(f"cannot read {path}: {error.strerror or error}") from error
+    except (ValueError, OverflowError) as error:
+        raise ReadError(f"cannot read {path}: {error}") from error
+    except (struct.error, EOFError, LookupError, TypeError) as error:
+        raise ReadError(f"cannot read {path}: it is damaged or cut short ({error})") from error
+
+
+def read(path: str | os.PathLike[str]) -> Cloud:
+    """The whole of a point file, whose extension tells its format."""
+    return Cloud.join(list(chunks(Path(path))))
+
+
+def read_archive(path: Path) -> dict[str, Array]:
+    """The (N, 3) arrays of a NumPy archive, by name."""
+    try:
+        with np.load(path) as archive:
+            return {name: as_points(points) for name, points in archive.items()}
+    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise ReadError(f"cannot read {path} as an archive of clouds: {error}") from error
+
+
+def point_files(paths: Sequence[Path], also: Collection[str] = ()) -> list[Path]:
+    """`paths`, with each folder replaced by the point files directly in it."""
+    files = []
+    for path in paths:
+        if not path.is_dir():
+            files.append(path)
+            continue
+        visible = (file for file in path.glob("[!.]*") if file.is_file())
+        found = sorted(file for file in visible if file.suffix.lower() in {*FORMATS, *also})
+        if not found:
+            raise ReadError(f"{path} holds no point files ({' '.join(FORMATS)})")
+        files += found
+    return files

@@ -1,0 +1,1 @@
+"""Formats that hold a point on each line of text."""

@@ -1,0 +1,79 @@
+"""Wavefront OBJ."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from planish.cloud import Cloud
+from planish.formats.names import COLOURS, NORMALS
+from planish.formats.output import Output
+from planish.formats.text.cells import Column, newline_of, open_text
+from planish.formats.text.rows import Sorter, stripped
+from planish.formats.text.vertices import MeshOrigin, rewrite, vertex_cloud, write_lines
+from planish.formats.text.writer import coordinates
+
+_RECORDS = {
+    "vn": "the normals",
+    "vt": "the texture coordinates",
+    "usemtl": "the materials",
+    "l": "the lines",
+}
+_EMPTY = "# no vertices"
+
+
+def read(path: Path) -> Iterator[Cloud]:
+    with open_text(path) as file:
+        lines, newline = stripped(file), newline_of(file)
+    lines[0] = lines[0].lstrip("\ufeff")
+    faces, keywords, count, width = [], set(), 0, 6
+    for line in lines:
+        keyword, *words = line.partition("#")[0].split() or [""]
+        keywords.add(keyword)
+        if keyword == "v":
+            count, width = count + 1, min(width, len(words))
+        elif keyword == "f":  # counted from 1, or back from the latest vertex
+            corners = (int(word.partition("/")[0]) for word in words)
+            faces.append(np.array([at - 1 if at >= 0 else count + at for at in corners]))
+    if not count and keywords != {""}:
+        raise ValueError("it has no vertex lines")
+    sorter = Sorter(lambda line: line.split(maxsplit=1)[:1] == ["v"])
+    rows = sorter.sort(lines)
+    rows.lines = [line.lstrip()[1:] for line in rows.lines]
+    head = rows.above[0] if count else ""
+    rows.above[:1] = [""] * bool(count)
+    origin = MeshOrigin(
+        format="OBJ",
+        description="OBJ",
+        records=[record for keyword, record in _RECORDS.items() if keyword in keywords],
+        indexed=bool(keywords & {"vn", "vt", "l", "p"}),
+        newline=newline,
+        head=head,
+        tail=sorter.rest,
+        keyword="v ",
+        names=COLOURS if width == 6 and count else (),
+        count=count,
+    )
+    yield vertex_cloud(rows, origin, faces)
+
+
+def write(output: Output) -> None:
+    origin, faces = output.template.origin, output.template.faces
+    if isinstance(origin, MeshOrigin):
+        return rewrite(output, origin, origin.head)
+    full = output.full_colour()
+    normals = NORMALS if output.has(*NORMALS) else ()
+    output.only([*COLOURS * bool(full), *normals])
+    with open_text(output.path, "w", "\n") as file:
+        file.write("" if output.extent.count else _EMPTY + "\n")
+        for chunk in output.present() if faces is None else output.chunks:
+            colours = (
+                [Column(chunk.fields[name] / full, None, 6) for name in COLOURS] if full else []
+            )
+            write_lines(file, "v ", coordinates(output, chunk) + colours)
+            if normals:
+                write_lines(file, "vn ", [Column(chunk.fields[name]) for name in normals])
+        corner = "{0}//{0}" if normals else "{0}"
+        for face in [] if faces is None else faces.tolist():
+            file.write(" ".join(["f", *(corner.format(at + 1) for at in face)]) + "\n")
+    return None

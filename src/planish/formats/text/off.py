@@ -1,0 +1,76 @@
+"""Geomview's OFF, with normals (NOFF) and colours (COFF)."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from planish.cloud import Cloud
+from planish.formats.names import COLOURS, NORMALS
+from planish.formats.output import Output
+from planish.formats.text.cells import Column, newline_of, open_text
+from planish.formats.text.rows import Sorter, as_text, stripped
+from planish.formats.text.vertices import MeshOrigin, rewrite, vertex_cloud, write_lines
+from planish.formats.text.writer import coordinates
+
+# ModelNet's files have the counts on the keyword's line, with no space between.
+_GAP = r"(?:\s|#[^\n]*\n)*"
+_HEADER = re.compile(rf"\ufeff?{_GAP}(?:ST)?(C?)(N?)OFF{_GAP}(\d+)\s+(\d+)[^\n]*\n?", re.IGNORECASE)
+
+
+def _has_data(line: str) -> str:
+    return line.partition("#")[0].strip()
+
+
+def read(path: Path) -> Iterator[Cloud]:
+    with open_text(path) as file:
+        text, newline = file.read(), newline_of(file)
+    if not (header := _HEADER.match(text)):
+        raise ValueError("it does not start as a text OFF file does")
+    count, face_count = int(header[3]), int(header[4])
+    lines = stripped([text[header.end() :]])
+    data = [at for at, line in enumerate(lines) if _has_data(line)]
+    if len(data) < count + face_count:
+        raise ValueError(f"it is too short for {count:,} vertices and {face_count:,} faces")
+    end = data[count - 1] + 1 if count else 0
+    rows = Sorter(_has_data, header[0].count("\n") + 1).sort(lines[:end])
+    words = [_has_data(lines[at]).split() for at in data[count : count + face_count]]
+    faces = [np.array(row[1 : 1 + int(row[0])], np.int64) for row in words]
+    spare = {len(row) - 1 - int(row[0]) for row in words}
+    if min(spare, default=0) < 0:
+        raise ValueError("a face has fewer corners than it claims")
+    width = min((len(_has_data(line).split()) for line in rows.lines), default=3)
+    names = [*NORMALS * len(header[2]), *(*COLOURS, "alpha") * len(header[1])]
+    origin = MeshOrigin(
+        format="OFF",
+        description="OFF",
+        records=["the faces' colours"] * any(spare),
+        newline=newline,
+        head=header[0],
+        tail=as_text(lines[end:]),
+        keyword="",
+        names=names[: max(width - 3, 0)],
+        count=count,
+    )
+    yield vertex_cloud(rows, origin, faces)
+
+
+def write(output: Output) -> None:
+    origin, faces, extent = output.template.origin, output.template.faces, output.extent
+    if isinstance(origin, MeshOrigin) and (header := _HEADER.match(origin.head)):
+        head = f"{origin.head[: header.start(3)]}{extent.count}{origin.head[header.end(3) :]}"
+        return rewrite(output, origin, head)
+    coloured = output.narrow_colours()
+    normals = NORMALS if output.has(*NORMALS) else ()
+    output.only([*COLOURS * coloured, *normals])
+    polygons = [] if faces is None else faces.tolist()
+    with open_text(output.path, "w", "\n") as file:
+        count = extent.count - (0 if polygons else extent.missing)
+        file.write(f"{'C' * coloured}{'N' * bool(normals)}OFF\n{count} {len(polygons)} 0\n")
+        for chunk in output.chunks if polygons else output.present():
+            more = [chunk.fields[name] for name in normals]
+            more += [*output.colours(chunk, 255), np.full(len(chunk), 255)] if coloured else []
+            write_lines(file, "", [*coordinates(output, chunk), *map(Column, more)])
+        file.writelines(" ".join(map(str, [len(face), *face])) + "\n" for face in polygons)
+    return None

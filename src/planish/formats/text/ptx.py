@@ -1,0 +1,121 @@
+"""Leica's PTX: scans, each a pose and a grid of points in the scanner's own frame."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from planish.arrays import Array
+from planish.cloud import Cloud
+from planish.formats.names import COLOURS
+from planish.formats.output import Output, finite
+from planish.formats.text.cells import Column, Dialect, newline_of, open_text
+from planish.formats.text.rows import TEXT_CHUNK, LinesOrigin, Rows, as_text, stripped
+from planish.formats.text.writer import coordinates, scanner_columns
+
+_FIELDS = ("intensity", *COLOURS, "nx", "ny", "nz")
+_BLANKS = Dialect()
+_NO_POSE = "0 0 0\n1 0 0\n0 1 0\n0 0 1\n1 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1\n"
+
+
+@dataclass(kw_only=True)
+class PtxOrigin(LinesOrigin):
+    poses: list[Array] = field(default_factory=list)  # 4 x 4, for points as rows
+    count: int = 0
+
+
+def _placed(local: Array, pose: Array) -> Array:
+    """A point at the scanner itself stands for no return."""
+    turned = sum(local[:, axis, None] * pose[axis, :3] for axis in range(3))
+    return np.where(local.any(1, keepdims=True), turned + pose[3, :3], np.nan)
+
+
+def _local(lines: list[str]) -> tuple[Array, list[list[str]]]:
+    cells = _BLANKS.columns(lines, max(len(lines[0].split()), 3) if lines else 4)
+    return np.column_stack([_BLANKS.floats(each) for each in cells[:3]]), cells[3:]
+
+
+def read(path: Path) -> Iterator[Cloud]:
+    records = ["the scans' grids and poses"]
+    origin = PtxOrigin(format="PTX", description="PTX", records=records, gridded=True)
+    with open_text(path) as file:
+        numbered = ((n, line) for n, line in enumerate(file, 1) if line.strip("\ufeff \t\n"))
+        above, width = "", 0
+        while header := [line.lstrip("\ufeff") for _, line in islice(numbered, 10)]:
+            origin.newline, above = newline_of(file), above + "".join(header)
+            left = int(header[0]) * int(header[1])
+            origin.poses.append(
+                np.array([line.split() for line in header[6:]], float).reshape(4, 4)
+            )
+            short = ValueError(f"it is too short for the {left:,} points that a scan claims")
+            if not 0 <= left * 6 <= path.stat().st_size:
+                raise short
+            while left:
+                batch = list(islice(numbered, min(left, TEXT_CHUNK)))
+                if not batch:
+                    raise short
+                lines = stripped(line for _, line in batch)
+                rows = Rows(lines, [above] + [""] * (len(lines) - 1), [n for n, _ in batch])
+                with rows.located():
+                    local, cells = _local(lines)
+                width, above, left = width or len(cells), "", left - len(lines)
+                cells = (cells + [["0"] * len(lines)] * width)[:width]
+                fields = {
+                    name: _BLANKS.values(each) for name, each in zip(_FIELDS, cells, strict=False)
+                }
+                fields["scan"] = scan = np.full(len(lines), len(origin.poses) - 1, np.uint16)
+                origin.count += len(lines)
+                xyz = _placed(local, origin.poses[-1])
+                yield Cloud(xyz, fields, origin=origin, raw=rows.raw | {"scan": scan})
+    origin.tail = above
+    if not origin.count:
+        raw = Rows([], [], []).raw | {"scan": np.empty(0, np.uint16)}
+        yield Cloud(np.empty((0, 3)), origin=origin, raw=raw)
+
+
+def write(output: Output) -> None:
+    origin = output.template.origin
+    if not isinstance(origin, PtxOrigin):
+        return _write_new(output)
+    output.only([*_FIELDS[:4], "scan"])
+    with open_text(output.path, "w", origin.newline) as file:
+        for chunk in output.chunks:
+            for scan in np.unique(chunk.raw["scan"]):
+                part = chunk[chunk.raw["scan"] == scan]
+                file.write(as_text(_respelled(output, part, origin.poses[scan]), part))
+        file.write(origin.tail)
+    if origin.count != output.extent.count:
+        raise ValueError("a PTX scan is a grid. Set unwanted points to NaN, and keep their rows")
+    return None
+
+
+def _respelled(output: Output, part: Cloud, pose: Array) -> list[str]:
+    lines = part.raw["line"].tolist()
+    local, cells = _local(lines)
+    moved = (part.xyz != _placed(local, pose)).any(1)
+    local[moved] = (part.xyz[moved] - pose[3, :3]) @ np.linalg.inv(pose[:3, :3])
+    local[~finite(part.xyz)] = 0
+    decimals = output.decimals(6)
+    columns = [Column(local[:, axis], axis, decimals[axis]) for axis in range(3)]
+    for at, each in enumerate(cells):
+        values = part.fields.get(_FIELDS[at]) if at < len(_FIELDS) else None
+        columns.append(Column(_BLANKS.values(each) if values is None else values, 3 + at))
+    return _BLANKS.lines(columns, lines)
+
+
+def _write_new(output: Output) -> None:
+    """One scan of one row, at the origin."""
+    coloured = output.narrow_colours()
+    output.only(["intensity", *COLOURS * coloured])
+    top = output.range_of("intensity").high if output.has("intensity") else 1
+    if top > 1:
+        output.notes.append(f"intensity is divided by {top:g}, since PTX holds 0 to 1")
+    with open_text(output.path, "w", "\n") as file:
+        file.write(f"{output.extent.count}\n1\n{_NO_POSE}")
+        for chunk in output.chunks:
+            placed = Cloud(np.where(finite(chunk.xyz)[:, None], chunk.xyz, 0))
+            intensity, *colours = scanner_columns(output, chunk, coloured, 0.5)
+            intensity = Column(intensity.values / top) if top > 1 else intensity
+            file.write(as_text(_BLANKS.lines([*coordinates(output, placed), intensity, *colours])))
