@@ -1,0 +1,1 @@
+"""Numba kernels. They release the GIL and work on a range of rows, so callers own the threads."""
