@@ -1,0 +1,73 @@
+"""Model files."""
+
+import json
+import pickle
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import planish
+from planish.storage import FORMAT
+
+from conftest import wavy
+
+
+def format_1(path, version=1, kind="points.graph", **changes):
+    """Format 1, spelled out so that no change to the writer can move it."""
+    sizes = {
+        "neighbours": [16],
+        "layers": [0],
+        "scalars": 16,
+        "vectors": 16,
+        "edges": 16,
+        "hidden": 16,
+    }
+    shapes = {"0.scalars": (16, 16), "0.vectors": (8, 16)}
+    shapes |= {f"0.flow{i}.{name}": (16, 16) for i in (0, 1) for name in ("stretch", "rotation")}
+    tensors = {
+        name: np.sin(np.arange(np.prod(shape)) ** 2.0).reshape(shape).astype("f4") / 10
+        for name, shape in shapes.items()
+    }
+    description = {"format": version, "kind": kind, "architecture": sizes}
+    safetensors.numpy.save_file(tensors | changes, path, {"planish": json.dumps(description)})
+    return path
+
+
+def test_format_1_gives_the_result_that_it_always_gave(tmp_path):
+    moves = planish.denoise(wavy(100), format_1(tmp_path / "m")) - wavy(100)
+    expected = [1.8990e-06, 6.2608e-04, 1.5435e-04, 2.5155e-03, 4.8698e-04, -1.1793e-04]
+    assert moves[:2].ravel() == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"version": FORMAT + 1}, "Upgrade planish"),
+        ({"kind": "views"}, "not one for points"),
+        ({"0.scalars": np.zeros((16, 3), "f4")}, "not a model"),
+        ({"0.scalars": np.full((16, 16), np.nan, "f4")}, "not a model"),
+    ],
+)
+def test_unusable_models_are_refused(tmp_path, changes, message):
+    with pytest.raises(planish.ModelError, match=message):
+        planish.load_model(format_1(tmp_path / "m", **changes))
+
+
+class Touch:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return self.path.touch, ()
+
+
+def test_loading_runs_no_code(tmp_path):
+    torch = pytest.importorskip("torch")
+    torch.save({"weights": Touch(tmp_path / "ran")}, tmp_path / "torch.ckpt")
+    torch.save({"weights": torch.zeros(3)}, tmp_path / "other.ckpt")
+    (tmp_path / "plain.ckpt").write_bytes(pickle.dumps(Touch(tmp_path / "ran")))
+    for name in ("torch", "other", "plain"):
+        with pytest.raises(planish.ModelError, match=f"{name}.ckpt is not a model"):
+            planish.load_model(tmp_path / f"{name}.ckpt")
+    assert not (tmp_path / "ran").exists()
