@@ -1,0 +1,1 @@
+"""Scoring clouds with the measures of the denoising literature."""

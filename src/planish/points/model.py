@@ -1,0 +1,86 @@
+"""planish's own network as a `Model`."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from planish.arrays import Array
+from planish.kernels.dense import aligned
+from planish.kernels.order import spatial_order
+from planish.points import network
+from planish.points.backend import KernelBackend
+from planish.points.estimate import ESTIMATE
+from planish.storage import Stored
+
+_FARTHEST = 5  # that a point may move, in units of its scale
+
+
+@dataclass
+class GraphModel:
+    kind: ClassVar = "points.graph"
+    whole: ClassVar = 400_000
+    tile: ClassVar = 330_000
+    hops: ClassVar = 6
+    finds_strays: ClassVar = True
+
+    architecture: network.Architecture
+    weights: dict[str, Array]
+
+    @classmethod
+    def from_stored(cls, stored: Stored) -> "GraphModel":
+        """The kernels check no bounds, so every size is checked here."""
+        architecture = network.Architecture.of(stored.details["architecture"])
+        weights = {}
+        for name, shape in architecture.shapes().items():
+            tensor = stored.tensors[name]
+            if tensor.shape != shape or not np.isfinite(tensor).all():
+                raise ValueError(f"{name} should be {shape} finite numbers")
+            weights[name] = aligned(*shape)
+            weights[name][:] = tensor
+        return cls(architecture, weights)
+
+    def stored(self) -> Stored:
+        return Stored(self.kind, self.weights, {"architecture": asdict(self.architecture)})
+
+    def __reduce__(self) -> tuple[object, tuple[Stored]]:
+        """On another machine, the weights are again aligned."""
+        return self.from_stored, (self.stored(),)
+
+    def estimate(self, points: Array, threads: int) -> Array:
+        order = spatial_order(points)
+        measured = points[order]
+        with ThreadPoolExecutor(threads) if threads > 1 else nullcontext() as pool:
+            ops = KernelBackend(len(points), self.architecture.edges, pool)
+            *_, (moved, blocks) = network.run(self.architecture, self.weights, measured, ops)
+            estimates = np.empty(len(points), ESTIMATE)
+
+            def report(block: network.Block) -> None:
+                move = moved[block.rows] - measured[block.rows]
+                estimates[order[block.rows]] = _read_off(block, move)
+
+            ops.each(report, blocks)
+        return estimates
+
+
+def _read_off(block: network.Block, move: Array) -> Array:
+    out = np.empty(len(move), ESTIMATE)
+    level = np.exp(np.minimum(block.scalars[:, network.NOISE_CHANNEL] - network.NOISE_SHIFT, 2))
+    out["noise"] = np.maximum(level - network.NOISE_FLOOR, 0) * block.scale
+    logit = block.scalars[:, network.STRAY_CHANNEL] - network.STRAY_SHIFT
+    out["stray"] = stray = 0.5 + 0.5 * np.tanh(logit / 2)
+    # A stray's unit of length is its distance from the rest, so even a slight move would be far.
+    length = np.sqrt(np.einsum("ij,ij->i", move, move)) / block.scale
+    share = np.clip(2 - 2.5 * stray, 0, 1) * _FARTHEST / np.maximum(length, _FARTHEST)
+    out["move"] = move * share[:, None]
+    out["normal"] = plane_normals(block.planes)
+    return out
+
+
+def plane_normals(planes: Array) -> Array:
+    """n, from matrices that are close to n n'."""
+    widest = planes[np.arange(len(planes)), np.einsum("ijj->ij", planes).argmax(1)]
+    normals = np.einsum("ijk,ik->ij", planes, widest)
+    return normals / np.linalg.norm(normals, axis=1, keepdims=True)

@@ -1,0 +1,1 @@
+"""PD-LTS as published (Mao, Yan, Ma and He, CVPR 2024). Needs PyTorch."""

@@ -1,0 +1,1 @@
+"""Running a model on a cloud of any size and order, one spatial tile at a time."""

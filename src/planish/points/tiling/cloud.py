@@ -1,0 +1,147 @@
+"""A cloud that is added in chunks, estimated by tiles, and read back in its own order."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from planish.arrays import Array
+from planish.errors import InputError
+from planish.kernels.order import distinct
+from planish.points.estimate import ESTIMATE, Model
+from planish.points.tiling.index import Index
+from planish.points.tiling.partition import Sample, by_tile, cuts
+from planish.points.tiling.spool import XYZ, Spool
+from planish.points.tiling.workers import Workers
+
+FEWEST = 64  # distinct points, below which a surface cannot be told from its noise
+MOST = 2_000_000_000  # rows are counted in 32 bits
+_HUGE = 1e15  # larger coordinates are placeholders
+_CHUNK = 1 << 19
+
+Progress = Callable[[str, int, int | None], None]  # the stage, the points done, and of how many
+
+
+def no_progress(stage: str, done: int, total: int | None) -> None:
+    pass
+
+
+def unknown(count: int) -> Array:
+    """The estimates of points that no model saw: they stay where they are."""
+    estimates = np.zeros(count, ESTIMATE)
+    estimates["noise"] = np.nan
+    return estimates
+
+
+def measured(points: Array) -> tuple[Array, Array]:
+    """Which rows hold numbers that can be coordinates, and which are (0, 0, 0)."""
+    sizes = np.abs(points)
+    largest = np.maximum(np.maximum(sizes[:, 0], sizes[:, 1]), sizes[:, 2])
+    return largest < _HUGE, largest == 0
+
+
+class TiledCloud(ExitStack):
+    """Holds a tile in memory and the rest in `folder`, or everything in memory if that is None."""
+
+    def __init__(self, folder: Path | None) -> None:
+        super().__init__()
+        self._folder = folder
+        self._points, self._usable = self._spool(XYZ), self._spool(np.bool_)
+        self._estimates = self._spool(ESTIMATE)
+        self._zeros = 0
+        self.sample = Sample(100_000)  # of the usable points
+        self.spacing = np.nan  # stays so if there are too few points
+
+    def _spool(self, dtype: DTypeLike) -> Spool:
+        return self.enter_context(closing(Spool(dtype, self._folder)))
+
+    def __len__(self) -> int:
+        return self._points.size
+
+    def add(self, points: Array, chosen: Array | None = None) -> None:
+        """Rows that are not `chosen` neither move nor count as neighbours."""
+        if len(self) + len(points) > MOST:
+            raise InputError(f"one cloud can have at most {MOST:,} points")
+        usable, zeros = measured(points)
+        usable &= True if chosen is None else chosen
+        self._zeros += int(zeros.sum())
+        self._points.append(points)
+        self._usable.append(usable)
+        self.sample.add(points[usable & ~zeros])
+
+    def truncate(self, count: int) -> None:
+        """Take back the rows after the first `count`."""
+        self._points.size = self._usable.size = count
+
+    def estimate(
+        self,
+        model: Model,
+        workers: Workers,
+        metric: Callable[[Array], Array] = np.asarray,
+        progress: Progress = no_progress,
+    ) -> None:
+        """Run the model on the points as `metric` maps them."""
+        chunks = [(at, min(at + _CHUNK, len(self))) for at in range(0, len(self), _CHUNK)]
+        order, index = self._spool(np.int32), Index(self._spool)
+        with closing(Spool(XYZ, self._folder)) as grouped:
+            runs = self._group(chunks, model, metric, grouped, order, progress)
+            for own in runs:
+                points = np.concatenate([grouped.read(*run) for run in own])
+                index.add(points, alone=len(runs) == 1)
+                progress("sorting", index.size, len(self))
+        if index.size >= FEWEST:
+            tiles, done = index.with_overlap(model.hops, model.tile // 2), 0
+            progress("denoising", 0, len(self))
+            for tile, estimates in enumerate(workers.estimate(model, tiles)):
+                rows = estimates[index.places(tile)]
+                sizes = np.cumsum([stop - start for start, stop in runs[tile]])
+                for (start, _), part in zip(runs[tile], np.split(rows, sizes), strict=False):
+                    self._estimates.write(start, part)
+                progress("denoising", done := done + len(rows), len(self))
+            self.spacing = index.spacing
+        for start, stop in chunks:
+            estimates, rows = unknown(stop - start), order.read(start, stop)
+            if index.size >= FEWEST:
+                rows = rows[rows >= 0]
+                estimates[rows] = self._estimates.read(start, start + len(rows))
+            self._estimates.write(start, estimates)
+
+    def _group(
+        self,
+        chunks: list[tuple[int, int]],
+        model: Model,
+        metric: Callable[[Array], Array],
+        grouped: Spool,
+        order: Spool,
+        progress: Progress,
+    ) -> list[list[tuple[int, int]]]:
+        """Sort each chunk's usable rows by tile, and return the runs that each tile has."""
+        sample = metric(self.sample.rows) if chunks else np.empty((0, 3))
+        sample = sample[distinct(sample)[0]]
+        count = len(sample) / self.sample.share
+        cut = cuts(sample, 1 if count <= model.whole else int(np.ceil(count / model.tile)))
+        runs: dict[int, list[tuple[int, int]]] = {}
+        for start, stop in chunks:
+            points, usable = self._points.read(start, stop), self._usable.read(start, stop)
+            if self._zeros > 1:  # one point may lie there, but a pile is a scanner's "no return"
+                usable &= ~measured(points)[1]
+            rows = np.flatnonzero(usable)
+            points = metric(points[rows])
+            tiles, at = by_tile(cut, points, np.arange(len(rows))), start
+            for tile, members in enumerate(tiles):
+                if len(members):
+                    runs.setdefault(tile, []).append((at, at := at + len(members)))
+            members = np.concatenate(tiles)
+            grouped.write(start, points[members])
+            order.append(np.concatenate([rows[members], np.full(stop - at, -1)]))
+            progress("tiling", stop, len(self))
+        return [runs[tile] for tile in sorted(runs)]
+
+    def read(self, start: int, stop: int) -> tuple[Array, Array]:
+        """Those rows as they were added, and their estimates."""
+        return self._points.read(start, stop), self._estimates.read(start, stop)
+
+    def chunks(self, start: int, stop: int) -> Iterator[tuple[Array, Array]]:
+        return (self.read(at, min(at + _CHUNK, stop)) for at in range(start, stop, _CHUNK))

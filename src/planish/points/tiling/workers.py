@@ -1,0 +1,60 @@
+"""Where tiles are estimated: on this machine's threads, or on a Dask cluster."""
+
+import warnings
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from planish.arrays import Array
+from planish.errors import InputError, PlanishError, require
+from planish.points.estimate import Model
+
+_PATIENCE = 60  # seconds to wait for a cluster's first worker
+
+
+def _job(model: Model, points: Array, threads: int) -> Array:
+    return model.estimate(np.require(points, requirements=["C", "W", "A"]), threads)
+
+
+@dataclass(frozen=True)
+class Workers:
+    threads: int
+    scheduler: str | None = None
+
+    def estimate(self, model: Model, tiles: Iterable[Array]) -> Iterator[Array]:
+        """The estimates of each tile in turn."""
+        if self.scheduler is None:
+            return (_job(model, points, self.threads) for points in tiles)
+        return _on_cluster(self.scheduler, model, tiles)
+
+
+def _on_cluster(address: str, model: Model, tiles: Iterable[Array]) -> Iterator[Array]:
+    """A job carries its points, so workers need no shared disk, and a lost job can run again."""
+    distributed = require("distributed", "cluster", "Running on a cluster")
+    try:
+        client = distributed.Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {address}: {error}") from error
+    pending: deque[Any] = deque()
+    try:
+        with client:
+            client.wait_for_workers(1, timeout=_PATIENCE)
+            for points in tiles:
+                with warnings.catch_warnings():
+                    warnings.filterwarnings("ignore", "Sending large graph")
+                    pending.append(client.submit(_job, model, points, 1, pure=False))
+                while len(pending) > 2 * sum(client.nthreads().values()):
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+    except (
+        distributed.KilledWorker,
+        distributed.CancelledError,
+        distributed.comm.CommClosedError,
+        TimeoutError,
+        ImportError,
+    ) as error:
+        raise PlanishError(f"the cluster at {address} failed: {error}") from error

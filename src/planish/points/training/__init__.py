@@ -1,0 +1,1 @@
+"""Training point denoisers. Needs the extra `train`."""

@@ -1,0 +1,231 @@
+"""Training examples: a small piece of a shape, sampled and spoiled as some instrument would."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from planish.arrays import Array
+from planish.errors import InputError
+from planish.points import neighbours
+from planish.points.simulation.foliage import foliage
+from planish.points.simulation.scanner import directions
+from planish.points.simulation.solids import random_site
+from planish.points.training.shapes import EVEN_COUNTS, Shape, Surface
+
+Rng = np.random.Generator
+
+# The share of each kind of crop. A kind that the data cannot supply is left out.
+MIX = {"cloud": 0.40, "even": 0.20, "random": 0.06, "scan": 0.26, "foliage": 0.08}
+_SITES = 120
+
+
+@dataclass
+class Crop:
+    """Rows correspond. Lengths are in the shape's unit sphere."""
+
+    noisy: Array
+    clean: Array
+    normals: Array  # zero off a surface
+    noise: Array  # standard deviation across the surface
+    stray: Array
+    even: bool = False  # whether the clean points are evenly spaced
+
+    def plus(self, noisy: Array, clean: Array, noise: float = 0, stray: bool = False) -> "Crop":
+        """With more points that belong to no surface."""
+        return Crop(
+            np.concatenate([self.noisy, noisy]),
+            np.concatenate([self.clean, clean]),
+            np.concatenate([self.normals, np.zeros_like(clean)]),
+            np.append(self.noise, np.full(len(clean), noise)),
+            np.append(self.stray, np.full(len(clean), stray)),
+            self.even,
+        )
+
+
+def _log_uniform(rng: Rng, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def _pick(rng: Rng, shapes: Sequence[Shape]) -> Shape:
+    return shapes[int(rng.integers(len(shapes)))]
+
+
+def _piece(surface: Surface, count: int, rng: Rng) -> Surface:
+    return surface.around(surface.points[rng.integers(len(surface.points))], count)
+
+
+class Crops:
+    """Draws crops of about `size` points. A crop depends on nothing but the generator's state."""
+
+    def __init__(self, shapes: Sequence[Shape], size: int) -> None:
+        self.size = size
+        self.clouds = [shape for shape in shapes if shape.mesh is None]
+        self.meshes = [shape for shape in shapes if shape.mesh is not None]
+        sites = (random_site(np.random.default_rng(seed)) for seed in range(_SITES))
+        self.sites = [Shape.of("site", site.vertices, site.faces) for site in sites]
+
+    def draw(self, rng: Rng) -> Crop:
+        missing = {"cloud": not self.clouds, "even": not self.meshes}
+        shares = np.array([0 if missing.get(kind) else share for kind, share in MIX.items()])
+        return self.of_kind(rng.choice(list(MIX), p=shares / shares.sum()), rng)
+
+    def of_kind(self, kind: str, rng: Rng) -> Crop:
+        if kind == "foliage":
+            return self._foliage(rng)
+        if kind in ("cloud", "even"):
+            shape = _pick(rng, self.clouds if kind == "cloud" else self.meshes)
+            level = _log_uniform(rng, 0.3, 4.4) if rng.random() < 0.92 else _slight(rng)
+            size = int(self.size * np.clip(level / 1.8, 0.9, 2))  # heavy noise blurs a wider rim
+            surface = _piece(shape.even(rng.choice(EVEN_COUNTS)), size, rng)
+            crop = _spoil(surface, level, None, rng, plain=rng.random() < 0.85)
+            crop.even = True
+            return crop
+        while True:
+            shape = _pick(rng, self.meshes if self.meshes and rng.random() < 0.5 else self.sites)
+            surface, rays = self._scan(shape, rng) if kind == "scan" else self._random(shape, rng)
+            if len(surface.points) >= self.size // 4:
+                level = _log_uniform(rng, 0.08, 4.5) if rng.random() < 0.75 else _slight(rng)
+                return _spoil(surface, level, rays, rng, plain=rng.random() < 0.5)
+
+    def patch(self, rng: Rng) -> Crop:
+        """As PD-LTS trains: Gaussian noise of 0.5 to 2 %, turned, scaled and centred on a seed."""
+        shape = _pick(rng, self.clouds + self.meshes)
+        clean, sigma = shape.even(rng.choice(EVEN_COUNTS)).points, rng.uniform(0.005, 0.02)
+        if len(clean) < self.size:
+            raise InputError(f"{shape.name} has fewer points than a crop's {self.size}")
+        noisy = clean + rng.normal(0, sigma, clean.shape)
+        seed = noisy[rng.integers(len(noisy))]
+        rows = np.argpartition(np.square(noisy - seed).sum(1), self.size - 1)[: self.size]
+        turn, size = np.linalg.qr(rng.normal(size=(3, 3)))[0], rng.uniform(0.8, 1.2)
+        noisy, clean = ((points[rows] - seed) @ turn * size for points in (noisy, clean))
+        noise, stray = np.full(self.size, sigma * size), np.zeros(self.size, bool)
+        return Crop(noisy, clean, np.zeros_like(clean), noise, stray, even=True)
+
+    def _random(self, shape: Shape, rng: Rng) -> tuple[Surface, None]:
+        """Independent points, as from photogrammetry or many merged passes."""
+        assert shape.mesh is not None
+        points, faces = shape.mesh.sample(int(self.size * _log_uniform(rng, 5, 30)), rng)
+        return _piece(Surface(points, shape.mesh.normals[faces]), self.size, rng), None
+
+    def _scan(self, shape: Shape, rng: Rng) -> tuple[Surface, Array]:
+        """A window of a raster scan, or of two or three that overlap."""
+        assert shape.mesh is not None
+        target = shape.mesh.sample(1, rng)[0][0]
+        stations = rng.choice([1, 2, 3], p=[0.82, 0.13, 0.05])
+        pitch = _log_uniform(rng, 0.003, 0.025)
+        view = rng.normal(size=3)
+        view[2] = abs(view[2]) if shape.name == "site" else view[2]
+        parts: list[tuple[Array, Array, Array]] = []
+        for _ in range(stations):
+            view = view / np.linalg.norm(view) + rng.normal(0, 0.4, 3) * bool(parts)
+            origin = target + view / np.linalg.norm(view) * _log_uniform(rng, 0.4, 4)
+            step = min(pitch / np.linalg.norm(origin - target), 0.03)
+            rays = _raster(target - origin, step, self.size * 1.3 / stations, rng)
+            parts.append(shape.scene.cast(origin, rays))
+        points, normals, rays = map(np.concatenate, zip(*parts, strict=True))
+        rows = np.argsort(np.linalg.norm(points - target, axis=1))[: self.size]
+        return Surface(points[rows], normals[rows]), rays[rows]
+
+    def _foliage(self, rng: Rng) -> Crop:
+        """A volume, often over a patch of slightly noisy ground."""
+        count = self.size // 3 if rng.random() < 0.5 else 0
+        leaves = foliage(self.size - count, rng)
+        low, high = np.percentile(leaves, [3, 97], axis=0)
+        ground = rng.uniform(low, high, (count, 3)) * (1, 1, 0) - (0, 0, rng.uniform(-1, 6))
+        noise, up = _log_uniform(rng, 0.02, 0.3), np.tile([0.0, 0.0, 1.0], (count, 1))
+        noisy = ground + rng.normal(0, noise, (count, 1)) * up
+        crop = Crop(noisy, ground, up, np.full(count, noise), np.zeros(count, bool))
+        return crop.plus(leaves, leaves)
+
+
+def _slight(rng: Rng) -> float:
+    return 0.0 if rng.random() < 0.6 else _log_uniform(rng, 0.01, 0.3)
+
+
+def _raster(view: Array, step: float, count: float, rng: Rng) -> Array:
+    """About `count` rays around `view`, in lines as a turning mirror draws them."""
+    aspect = rng.choice(
+        [1, _log_uniform(rng, 0.4, 2.5), _log_uniform(rng, 0.06, 16)], p=[0.4, 0.45, 0.15]
+    )
+    half = np.sqrt(count * np.array([1 / aspect, aspect])) / 2
+    u, v = np.meshgrid(np.arange(-half[0], half[0]), np.arange(-half[1], half[1]))
+    if rng.random() < 0.3:  # the lines are not in phase
+        v = v + rng.random(u.shape[1])
+    if rng.random() < 0.4:
+        u, v = np.array([u, v]) + rng.normal(0, _log_uniform(rng, 0.01, 0.35), (2, *u.shape))
+    azimuth = np.arctan2(view[1], view[0]) + u * step * np.sqrt(aspect)
+    elevation = np.arcsin(view[2] / np.linalg.norm(view)) + v * step / np.sqrt(aspect)
+    rays = directions(azimuth, elevation)
+    return rays[rng.random(len(rays)) > rng.uniform(0, 0.4) * (rng.random() < 0.2)]
+
+
+def _spoil(surface: Surface, level: float, rays: Array | None, rng: Rng, plain: bool) -> Crop:
+    """Add noise of `level` spacings: Gaussian if `plain`, or else with real instruments' faults."""
+    clean, normals = surface.points, surface.normals
+    count = len(clean)
+    # Spacing as if the points were even, which for a random sampling is twice the nearest distance.
+    spacing = float(np.median(neighbours.nearest(clean, 5)[1])) / 1.65
+    sigma = np.full(count, level * spacing)
+    if rays is None and not plain and rng.random() < 0.4:
+        rays = np.tile(directions(*rng.uniform(0, 2 * np.pi, 2)), (count, 1))
+    if not plain and rng.random() < 0.3:  # noise that differs across the crop
+        along = (clean - clean.mean(0)) @ rng.normal(size=3)
+        sigma *= np.exp(np.clip(rng.uniform(0, 0.5) * along / along.std(), -1, 1))
+    size = np.ones(count)
+    if not plain and rng.random() < 0.5:  # Student's t, at about the same variance
+        freedom = rng.uniform(2.5, 6)
+        size = np.minimum(np.sqrt((freedom - 1.5) / rng.chisquare(freedom, count)), 6)
+    sideways = (
+        1.0 if rays is None else rng.choice([0, _log_uniform(rng, 0.03, 1), 1], p=[0.6, 0.3, 0.1])
+    )
+    error, across = sideways * rng.normal(size=(count, 3)), np.full(count, sideways**2)
+    if rays is not None:
+        error += np.sqrt(1 - sideways**2) * rng.normal(size=(count, 1)) * rays
+        across += (1 - sideways**2) * np.einsum("ij,ij->i", rays, normals) ** 2
+    noisy, noise = clean + error * (sigma * size)[:, None], sigma * np.sqrt(across)
+    if not plain and level > 0 and rng.random() < 0.25:  # a file's coordinate grid
+        grid = min(sigma.mean() * rng.uniform(0.3, 2), spacing)
+        shift = rng.random(3)
+        noisy, noise = (
+            (np.round(noisy / grid + shift) - shift) * grid,
+            np.hypot(noise, grid / 12**0.5),
+        )
+    elif not plain and level > 0 and rays is not None and rng.random() < 0.2:  # steps in depth
+        step, axis = min(sigma.mean() * rng.uniform(1, 5), 3 * spacing), rays[0]
+        depth = noisy @ axis / step + rng.random()
+        noisy = noisy + ((depth.round() - depth) * step)[:, None] * rays
+        noise = np.hypot(noise, step / 12**0.5 * (normals @ axis))
+    crop = Crop(noisy, clean, normals, noise, np.zeros(count, bool))
+    if not plain and rng.random() < 0.2:
+        crop = _with_wire(crop, spacing, float(sigma.mean()), rng)
+    if not plain and rng.random() < 0.5:
+        crop = _with_strays(crop, spacing, float(sigma.max()), rng)
+    return crop
+
+
+def _with_wire(crop: Crop, spacing: float, sigma: float, rng: Rng) -> Crop:
+    count = rng.integers(30, 150)
+    along = np.arange(count) - count / 2 + rng.normal(0, rng.choice([0, 0.3, 2]), count)
+    along = along[:, None] * spacing * _log_uniform(rng, 0.5, 3)
+    heading, sag, away = (v / np.linalg.norm(v) for v in rng.normal(size=(3, 3)))
+    start = crop.clean[rng.integers(len(crop.clean))] + away * spacing * rng.uniform(3, 30)
+    wire = start + along * heading + along**2 * sag * rng.uniform(0, 0.004) / spacing
+    sigma = min(sigma, spacing)
+    return crop.plus(wire + rng.normal(0, sigma, wire.shape), wire, sigma)
+
+
+def _with_strays(crop: Crop, spacing: float, sigma: float, rng: Rng) -> Crop:
+    """Lone points and small clumps, too far from any surface to be its noise. They stay put."""
+    count = int(_log_uniform(rng, 3, 90))
+    clear = 2 * spacing + 4 * sigma
+    reach = clear * _log_uniform(rng, 1, 8) * np.exp(rng.normal(0, 0.7, (count, 1)))
+    strays = (
+        crop.clean[rng.integers(len(crop.clean), size=count)] + rng.normal(size=(count, 3)) * reach
+    )
+    if rng.random() < 0.2:
+        strays = strays[np.arange(count) // rng.integers(2, 6)] + rng.normal(
+            0, 2 * spacing, (count, 3)
+        )
+    gap = np.linalg.norm(strays - crop.clean[neighbours.closest(crop.clean, strays)], axis=1)
+    return crop.plus(strays[gap > clear], strays[gap > clear], stray=True)

@@ -1,0 +1,76 @@
+"""Training planish's own network."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from planish.arrays import Array
+from planish.points.model import GraphModel
+from planish.points.network import Architecture
+from planish.points.training.crops import Crop, Crops
+from planish.points.training.loss import crop_loss
+from planish.points.training.optimiser import Soap
+from planish.points.training.recipe import Recipe
+from planish.storage import Stored
+
+_WARM_UP = 50  # steps
+_COOL_DOWN = 0.7  # the last share of the run, in which the rate falls to zero
+_DECAY = 0.01
+
+# A new network should barely move the points, and each layer should add little to the state.
+_GAINS = {
+    "update": 0.3,
+    "gate": 0.3,
+    "gather": 0.5,
+    "shift": 0.3,
+    "stretch": 0.1,
+    "rotation": 0.02,
+    "mix": 0.7,
+    "key": 0.5,
+    "query": 0.5,
+    "scalars": 0.5,
+    "vectors": 0.5,
+    "query_bias": 0.0,
+    "hidden_bias": 0.0,
+    "0.scalars": 1.0,
+    "0.vectors": 1.0,
+}
+
+
+def random_weights(architecture: Architecture, rng: np.random.Generator) -> dict[str, Array]:
+    weights = {}
+    for name, shape in architecture.shapes().items():
+        gain = _GAINS.get(name, _GAINS.get(name.rpartition(".")[2], 1.0))
+        weights[name] = rng.normal(0, gain / np.sqrt(shape[0]), shape).astype(np.float32)
+    return weights
+
+
+class GraphLearner:
+    shard = 3
+
+    def __init__(self, recipe: Recipe, start: GraphModel | None) -> None:
+        if start is None:
+            architecture = Architecture.of(recipe.sizes)
+            rng = np.random.default_rng(recipe.seed)
+            start = GraphModel(architecture, random_weights(architecture, rng))
+        self.recipe, self.architecture = recipe, start.architecture
+        self.weights = {n: torch.tensor(w, requires_grad=True) for n, w in start.weights.items()}
+        self.parameters = list(self.weights.values())
+        self.optimiser = Soap(self.parameters, _DECAY)
+        self.optimiser_state = self.optimiser.state
+
+    def draw(self, crops: Crops, rng: np.random.Generator) -> Crop:
+        return crops.draw(rng)
+
+    def loss(self, crops: Sequence[Crop], rng: np.random.Generator) -> Tensor:
+        return crop_loss(self.architecture, self.weights, crops)
+
+    def step(self, gradients: Sequence[Tensor], step: int) -> None:
+        share = min((step + 1) / _WARM_UP, 1, (1 - step / self.recipe.steps) / _COOL_DOWN)
+        self.optimiser.step(gradients, self.recipe.rate * share, step)
+
+    def stored(self) -> Stored:
+        weights = {name: weight.detach().numpy() for name, weight in self.weights.items()}
+        return GraphModel(self.architecture, weights).stored()

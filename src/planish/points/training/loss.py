@@ -1,0 +1,88 @@
+"""What training minimises."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from planish.arrays import Array
+from planish.kernels.matching import auction
+from planish.kernels.order import distinct, spatial_order
+from planish.points import neighbours, network
+from planish.points.training.backend import GradientBackend
+from planish.points.training.crops import Crop
+
+_APART = 1e5  # crops share one cloud, too far from each other to be neighbours
+_EARLY = 0.1  # the weight of each stage but the last
+_NOISE_POWER = -0.3  # a crop's weight is its noise to this power, so that slight noise matters too
+
+
+def assign(points: Array, clean: Array, units: Array, strict: bool = False) -> Array:
+    """The earth mover's match: a row of `clean` for each point. `units` is their spacing."""
+    width, most, step = (32, 64.0, 0.1) if strict else (12, 16.0, 0.32)
+    return auction(points, clean, neighbours.nearest(clean, width, points)[0], units, most, step)
+
+
+def _single(array: Array) -> Tensor:
+    return torch.from_numpy(array.astype(np.float32))
+
+
+def crop_loss(
+    architecture: network.Architecture, weights: network.Weights, crops: Sequence[Crop]
+) -> Tensor:
+    """Distance to a target point and to the surface, and the error of the noise and stray heads.
+
+    Where the clean points are evenly spaced, targets are matched one to one, which rewards sliding
+    into even spacing. Elsewhere a point's target is its own source, so scan lines stay in place.
+    """
+    which = np.repeat(np.arange(len(crops)), [len(crop.noisy) for crop in crops])
+    offset = which[:, None] * np.array([_APART, 0, 0])
+    noisy = np.concatenate([crop.noisy for crop in crops]) + offset
+    rows = distinct(noisy)[0]
+    rows = rows[spatial_order(noisy[rows])]
+    noisy, which = noisy[rows], which[rows]
+    clean, normals, noise, stray = (
+        np.concatenate([getattr(crop, name) for crop in crops])[rows]
+        for name in ("clean", "normals", "noise", "stray")
+    )
+    clean += offset[rows]
+
+    stages, points = [], noisy
+    for moved, (block,) in network.run(architecture, weights, noisy, GradientBackend()):
+        stages.append((points, block.move))
+        points = moved
+    scale = block.scale.astype(np.float64)
+    starts, moves = np.stack([s for s, _ in stages]), torch.stack([m for _, m in stages])
+
+    even, on_surface = np.array([crop.even for crop in crops]), normals.any(1)
+    target, slides = clean.copy(), even[which] & on_surface
+    if slides.any():
+        target[slides] = clean[slides][assign(points[slides], clean[slides], 0.6 * scale[slides])]
+    near = neighbours.closest(clean, points)
+    to_target = _single((starts - target) / scale[:, None]) + moves
+    to_nearest = _single((starts - clean[near]) / scale[:, None]) + moves
+    height = (to_nearest * _single(normals[near])).sum(2)
+
+    mean = (which == np.arange(len(crops))[:, None]).astype(float)  # over each crop's points
+    mean /= mean.sum(1, keepdims=True)
+
+    def rms(squared: Tensor) -> Tensor:
+        """Of each stage and crop. Errors past one unit of scale count linearly."""
+        return (2 * ((1 + squared).sqrt() - 1) @ _single(mean.T) + 1e-5).sqrt()
+
+    volume = mean @ ~on_surface
+    errors = rms(to_target.square().sum(2)) * _single(np.where(even, 1, 0.5 + volume))
+    errors = errors + 0.8 * rms(height.square())
+    by_crop = _single((mean @ (noise / scale) + 0.3 * volume + 0.03) ** _NOISE_POWER / len(crops))
+    by_stage = torch.tensor([_EARLY] * (len(stages) - 1) + [1.0])
+
+    level = _single(np.log(noise / scale + network.NOISE_FLOOR) + network.NOISE_SHIFT)
+    logit = block.scalars[:, network.STRAY_CHANNEL] - network.STRAY_SHIFT
+    return (
+        by_stage @ errors @ by_crop
+        + 0.015
+        * functional.smooth_l1_loss(block.scalars[:, network.NOISE_CHANNEL], level, beta=0.3)
+        + 0.2 * functional.binary_cross_entropy_with_logits(logit, _single(stray))
+    )

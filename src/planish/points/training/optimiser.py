@@ -1,0 +1,53 @@
+"""SOAP: Adam in the eigenbasis of each matrix's gradient covariances (Vyas et al., 2024).
+
+Matrices of one shape are stepped as a batch, since a small network has many small ones.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+_MOMENTUM, _VARIANCE, _COVARIANCE = 0.95, 0.99, 0.99
+_REFRESH = 20  # steps between eigenbases
+
+
+class Soap:
+    def __init__(self, weights: Sequence[Tensor], decay: float) -> None:
+        self.weights, self.decay = weights, decay
+        groups = defaultdict(list)
+        for index, weight in enumerate(weights):
+            groups[torch.atleast_2d(weight).shape].append(index)
+        self.groups = list(groups.values())
+        self.state: dict[str, Tensor] = {}
+        for group, ((rows, columns), members) in enumerate(groups.items()):
+            for name in ("momentum", "variance"):
+                self.state[f"{group}.{name}"] = torch.zeros(len(members), rows, columns)
+            for side, size in (("left", rows), ("right", columns)):
+                self.state[f"{group}.{side}"] = torch.zeros(len(members), size, size)
+                self.state[f"{group}.{side}_basis"] = torch.eye(size).repeat(len(members), 1, 1)
+
+    @torch.no_grad()
+    def step(self, gradients: Sequence[Tensor], rate: float, step: int) -> None:
+        """Take step number `step`, counted from 0."""
+        correction = (1 - _VARIANCE ** (step + 1)) ** 0.5 / (1 - _MOMENTUM ** (step + 1))
+        for group, members in enumerate(self.groups):
+            names = ("momentum", "variance", "left", "right", "left_basis", "right_basis")
+            momentum, variance, left, right, u, v = (self.state[f"{group}.{n}"] for n in names)
+            gradient = torch.stack([gradients[i] for i in members]).view_as(momentum)
+            momentum.lerp_(gradient, 1 - _MOMENTUM)
+            left.lerp_(gradient @ gradient.mT, 1 - _COVARIANCE)
+            right.lerp_(gradient.mT @ gradient, 1 - _COVARIANCE)
+            if step % _REFRESH == 0 or step < _REFRESH:
+                old_u, old_v = u.clone(), v.clone()
+                for covariance, basis in ((left, u), (right, v)):
+                    basis.copy_(torch.linalg.eigh(covariance.double())[1])
+                variance.copy_((u.mT @ old_u).square() @ variance @ (old_v.mT @ v).square())
+            variance.lerp_((u.mT @ gradient @ v).square(), 1 - _VARIANCE)
+            update = u @ (u.mT @ momentum @ v / (variance.sqrt() + 1e-12)) @ v.mT
+            for index, change in zip(members, update, strict=True):
+                weight = self.weights[index]
+                weight.mul_(1 - rate * self.decay).sub_(
+                    change.view_as(weight), alpha=rate * correction
+                )

@@ -1,0 +1,153 @@
+"""What `planish.denoise` promises, with the shipped model."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import planish
+from planish.points import neighbours
+from planish.points.model import GraphModel
+from planish.points.simulation import tripod
+from planish.points.tiling import cloud as tiled
+
+from conftest import error, wavy
+
+SPACING = neighbours.spacing(wavy())
+
+
+@pytest.fixture(scope="module")
+def cleaned():
+    return planish.denoise(wavy())
+
+
+def moves(points, **options):
+    return np.linalg.norm(planish.denoise(points, **options) - points, axis=1)
+
+
+def rms(values):
+    return np.sqrt(np.mean(values**2))
+
+
+@pytest.mark.parametrize(("level", "left"), [(0.15, 0.45), (0.5, 0.35), (1.5, 0.28)])
+def test_a_tripod_scan_loses_most_of_its_noise(level, left):
+    clean, rays = tripod.scan()
+    sigma = level * neighbours.spacing(clean)
+    noisy = clean + rays * np.random.default_rng(0).normal(0, sigma, (len(clean), 1))
+    assert rms(tripod.distance(planish.denoise(noisy))) < left * rms(tripod.distance(noisy))
+
+
+def test_a_clean_scan_stays_on_its_surfaces():
+    clean, _ = tripod.scan()
+    assert tripod.distance(clean).max() < 1e-9
+    assert rms(tripod.distance(planish.denoise(clean))) < 0.025 * neighbours.spacing(clean)
+
+
+def test_noise_and_normals_are_estimated():
+    points = wavy(noise=0.002)
+    found = planish.estimate(points)
+    assert np.median(found["noise"]) == pytest.approx(0.002, rel=0.25)
+    assert np.median(np.abs(found["normal"][:, 2])) > 0.98
+
+
+@given(st.integers(0, 2**32))
+def test_place_units_turn_and_order_change_nothing(cleaned, seed):
+    rng = np.random.default_rng(seed)
+    turn, order = np.linalg.qr(rng.normal(size=(3, 3)))[0], rng.permutation(len(cleaned))
+    scale, shift = 10 ** rng.uniform(-1, 4), rng.uniform(-6e6, 6e6, 3)
+    result = planish.denoise(wavy()[order] @ turn * scale + shift)
+    assert np.abs((result - shift) / scale @ turn.T - cleaned[order]).max() < 0.003 * SPACING
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1e9])
+def test_extreme_units(cleaned, scale):
+    assert planish.denoise(wavy() * scale) / scale == pytest.approx(cleaned, abs=1e-3 * SPACING)
+
+
+def test_threads_change_no_bit():
+    points = wavy(9000)
+    assert (planish.denoise(points, threads=1) == planish.denoise(points, threads=5)).all()
+
+
+def test_placeholders_and_duplicates_affect_nothing(cleaned):
+    odd = np.array([[np.nan] * 3, [1, np.inf, 1], [3e38, 0, 0], *[[0, 0, 0]] * 500])
+    points = np.vstack([odd, wavy(), wavy()[:700]])
+    expected = np.vstack([odd, cleaned, cleaned[:700]])
+    np.testing.assert_array_equal(planish.denoise(points), expected)
+
+
+def test_far_strays_stay_and_disturb_nothing(cleaned):
+    strays = np.random.default_rng(0).normal(size=(12, 3)) * np.logspace(1, 6, 12)[:, None]
+    result = planish.denoise(np.vstack([wavy(), strays]))
+    assert result[:-12] == pytest.approx(cleaned, abs=1e-3 * SPACING)
+    assert (result[-12:] == strays).all()
+
+
+@pytest.mark.parametrize("count", [0, 1, 7, 63])
+def test_tiny_clouds_pass_through(count):
+    assert np.array_equal(planish.denoise(wavy(count)), wavy(count))
+
+
+def test_a_wire_stays_a_wire():
+    along = np.linspace(1, 2, 150)
+    wire = np.column_stack([along, along, 0.3 + 0.1 * (along - 1.5) ** 2])
+    result = planish.denoise(np.vstack([wavy(), wire]))
+    assert error(result[:-150]) < 0.5 * error(wavy())
+    assert np.linalg.norm(result[-150:] - wire, axis=1).max() < 0.5 * SPACING
+
+
+def test_a_volume_is_not_flattened():
+    def thickness(points):
+        offsets = points[neighbours.nearest(points, 16)[0]]
+        offsets -= offsets.mean(1, keepdims=True)
+        return np.sqrt(np.linalg.eigvalsh(offsets.transpose(0, 2, 1) @ offsets)[:, 0]).mean()
+
+    bush = np.random.default_rng(0).normal(size=(6000, 3))
+    assert thickness(planish.denoise(bush)) > 0.9 * thickness(bush)
+
+
+@given(st.integers(0, 2**32))
+def test_no_point_flies_off_a_degenerate_cloud(seed):
+    rng = np.random.default_rng(seed)
+    points = rng.normal(size=(400, 3))
+    points = [
+        points * (1, 0, 0),
+        np.round(points * (3, 3, 0)),
+        points[np.arange(400) // 40] + 1e-12 * points,
+        points * 10.0 ** rng.integers(-8, 8, (400, 1)),
+        points / np.linalg.norm(points, axis=1, keepdims=True) * (np.arange(400) > 0)[:, None],
+    ][seed % 5]
+    firsts = np.unique(points, axis=0, return_index=True)[1]
+    reach = neighbours.nearest(points[firsts], 32)[1]
+    assert (moves(points)[firsts] <= reach).all()
+
+
+def test_strength_and_longest_move(cleaned):
+    assert planish.denoise(wavy(), strength=0.5) == pytest.approx((wavy() + cleaned) / 2)
+    assert moves(wavy(), max_move=0.001).max() == pytest.approx(0.001)
+
+
+def test_tiles_leave_no_seam(monkeypatch):
+    clean, rays = tripod.scan(30_000)
+    rng = np.random.default_rng(0)
+    points = np.vstack(
+        [clean + rays * rng.normal(0, 0.01, (len(clean), 1)), rng.normal(4, 1, (50, 3))]
+    )
+    points = rng.permutation(np.vstack([points, points[:300], np.full((9, 3), np.nan)]))
+    whole = planish.denoise(points)
+    monkeypatch.setattr(tiled, "_CHUNK", 7000)
+    monkeypatch.setattr(GraphModel, "whole", 9000)
+    monkeypatch.setattr(GraphModel, "tile", 9000)
+    in_tiles = planish.denoise(points, replace(planish.load_model()))
+    assert not np.array_equal(in_tiles, whole, equal_nan=True)
+    np.testing.assert_allclose(in_tiles, whole, rtol=0, atol=0.005 * neighbours.spacing(clean))
+
+
+@pytest.mark.parametrize(
+    "points", [np.zeros((5, 2)), np.zeros(3), [["a"] * 3], [[1, 2, 3], [1]], None]
+)
+def test_other_shapes_are_refused(points):
+    with pytest.raises(planish.InputError, match=r"\(N, 3\)"):
+        planish.denoise(points)

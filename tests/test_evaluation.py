@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+import trimesh
+from hypothesis import given
+from hypothesis import strategies as st
+
+import planish
+from planish.kernels.triangles import unfold
+from planish.points.evaluation import measures
+from planish.points.mesh import Mesh
+from planish.points.simulation import solids
+
+from conftest import shared
+
+
+@given(st.integers(0, 2**32), st.integers(1, 1500))
+def test_distance_to_a_mesh_agrees_with_trimesh(seed, count):
+    rng = np.random.default_rng(seed)
+    corners = rng.normal(size=(count, 1, 3)) + rng.normal(0, 0.3, (count, 3, 3))
+    points = rng.normal(size=(8, 3))
+    spots = [trimesh.triangles.closest_point(corners, np.tile(p, (count, 1))) for p in points]
+    mesh = Mesh(corners.reshape(-1, 3), np.arange(3 * count).reshape(-1, 3))
+    expected = np.linalg.norm(spots - points[:, None], axis=2).min(1)
+    assert measures.to_mesh(points, mesh) == pytest.approx(expected)
+
+
+def test_disks_follow_a_folded_surface():
+    along, across = np.meshgrid(np.linspace(0, 3, 61), np.linspace(0, 1, 21))
+    mesh = solids.sheet(np.stack([np.cos(3 * along) / 3, np.sin(3 * along) / 3, across], -1))
+    flat = solids.sheet(np.stack([along, across, 0 * along], -1)).triangles.mean(1)
+    centres = mesh.triangles.mean(1)
+    twins = measures._twins(mesh)
+    images = unfold(mesh.triangles, twins, 1220, centres[1220], 0.9)
+    reached, geodesic = np.isfinite(images[:, 0]), np.linalg.norm(flat - flat[1220], axis=1)
+    assert reached[geodesic < 0.85].all() and not reached[geodesic > 1].any()
+    assert np.linalg.norm(images - centres, axis=1)[reached] == pytest.approx(
+        geodesic[reached], abs=0.003
+    )
+
+
+def test_an_even_sampling_is_more_uniform_than_a_random_one():
+    box, rng = solids.box(1, 2, 3), np.random.default_rng(0)
+    even, random = (
+        measures.uniformity(draw(6000, rng)[0], box) for draw in (box.sample_evenly, box.sample)
+    )
+    assert (5 * np.array(even) < random).all()
+
+
+def test_a_cloud_against_both_references(cli, tmp_path):
+    grid = np.stack([*np.meshgrid(*[np.linspace(-3, 3, 40)] * 2), np.zeros((40, 40))], -1)
+    sheet = solids.sheet(grid)
+    planish.write(tmp_path / "mesh.off", planish.Cloud(sheet.vertices, faces=sheet.faces))
+    planish.write(tmp_path / "clean.xyz", sheet.vertices)
+    planish.write(tmp_path / "lifted.ply", sheet.vertices + np.array([0, 0, 0.03]))
+    references = ["--reference", tmp_path / "mesh.off", "--reference", tmp_path / "clean.xyz"]
+    _, (scores,), _ = cli("evaluate", "points", tmp_path / "lifted.ply", *references)
+    assert scores["rms"] == pytest.approx(0.03)
+    assert [scores["chamfer"], scores["p2m_exact"]] == pytest.approx([1e5 * 2 * 0.03**2 / 18] * 2)
+
+
+def test_the_noisy_input_scores_as_published(cli):
+    folder = shared("punet/test")
+    _, (cells,), _ = cli(
+        "evaluate", "points", "--punet", folder, "--results", folder, "--cells", "10k_noise_1"
+    )
+    found = [cells["10k_noise_1"][name] for name in ("chamfer", "p2m_published", "p2m_exact")]
+    assert found == pytest.approx([36.9, 16.03, 13.20], rel=0.004)

@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+
+import planish
+from planish.points import network
+from planish.points.backend import KernelBackend
+from planish.points.simulation import solids
+from planish.storage import Stored
+
+from conftest import error, wavy
+
+torch = pytest.importorskip("torch")
+
+from planish.kernels.order import spatial_order  # noqa: E402
+from planish.points.training import crops, loop  # noqa: E402
+from planish.points.training.backend import GradientBackend  # noqa: E402
+from planish.points.training.graph import random_weights  # noqa: E402
+from planish.points.training.recipe import Recipe  # noqa: E402
+from planish.points.training.shapes import Shape  # noqa: E402
+
+SMALL = {"neighbours": [32], "layers": [1], "scalars": 16, "edges": 16, "hidden": 16}
+
+
+@pytest.fixture(autouse=True)
+def few_sites(monkeypatch):
+    monkeypatch.setattr(crops, "_SITES", 2)
+
+
+@pytest.fixture(scope="module")
+def shapes():
+    box = solids.box(1, 2, 3)
+    return [Shape.of("box", box.vertices, box.faces), Shape.of("wave", wavy(noise=0))]
+
+
+def last_moves(architecture, weights, ops):
+    points = wavy(300)[spatial_order(wavy(300))]
+    *_, (_, (block,)) = network.run(architecture, weights, points, ops)
+    return block.move
+
+
+def test_training_and_inference_run_the_same_network():
+    model = planish.load_model()
+    weights = {name: torch.tensor(weight) for name, weight in model.weights.items()}
+    fast = last_moves(
+        model.architecture, model.weights, KernelBackend(300, model.architecture.edges)
+    )
+    assert last_moves(model.architecture, weights, GradientBackend()).numpy() == pytest.approx(
+        fast, abs=1e-4
+    )
+
+
+def test_gradients_match_finite_differences():
+    architecture = network.Architecture.of(SMALL)
+    start = random_weights(architecture, np.random.default_rng(0))
+    weights = {name: torch.tensor(weight, requires_grad=True) for name, weight in start.items()}
+
+    def loss(weights):
+        return (last_moves(architecture, weights, GradientBackend()).double() + 0.1).square().sum()
+
+    gradients = torch.autograd.grad(loss(weights), list(weights.values()))
+    for name, gradient in zip(weights, gradients, strict=True):
+        step = 0.003 * gradient / gradient.norm()
+        ahead, behind = (loss(weights | {name: weights[name] + s}).item() for s in (step, -step))
+        assert (ahead - behind) / 0.006 == pytest.approx(gradient.norm().item(), rel=0.03), name
+
+
+@pytest.mark.parametrize("kind", crops.MIX)
+def test_crops_are_finite_and_seeded(shapes, kind):
+    source = crops.Crops(shapes, 256)
+    for seed in range(25):
+        first, second = (source.of_kind(kind, np.random.default_rng(seed)) for _ in range(2))
+        assert np.isfinite(first.noisy).all() and np.array_equal(first.noisy, second.noisy)
+        assert len(first.noisy) == len(first.clean) == len(first.noise) == len(first.stray) >= 64
+
+
+def test_the_command_trains_a_model_that_denoises(cli, tmp_path):
+    ball = solids.ball(1)
+    planish.write(tmp_path / "ball.obj", planish.Cloud(ball.vertices, faces=ball.faces))
+    sizes = [word for name, value in SMALL.items() for word in ("--size", f"{name}={value}")]
+    words = ["train", "points", tmp_path, "-o", tmp_path / "m", "--crop", 256, "--batch", 3, *sizes]
+    assert cli(*words, "--points", "1e5")[0] == 0
+    assert error(planish.denoise(wavy(), tmp_path / "m")) < 0.7 * error(wavy())
+    assert "--overwrite" in cli(*words)[2]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["ball.obj", "m"]
+
+
+RECIPES = {
+    "default": Recipe(points=6000, crop=200, sizes=SMALL),
+    "light": Recipe("pdlts-light", 1280, crop=128, batch=2, sizes={"invertible_layers": 2}),
+    "heavy": Recipe("pdlts-heavy", 1280, crop=128, batch=2, sizes={"invertible_layers": 1}),
+}
+
+
+@pytest.mark.parametrize("recipe", RECIPES.values(), ids=RECIPES)
+def test_a_resumed_run_ends_where_an_unbroken_one_does(shapes, recipe, tmp_path, monkeypatch):
+    def interrupt(step, loss):
+        if step == 3:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(loop, "_SAVE_EVERY", 0)
+    loop.train(shapes, tmp_path / "whole", recipe, threads=1)
+    with pytest.raises(KeyboardInterrupt):
+        loop.train(shapes, tmp_path / "parts", recipe, report=interrupt)
+    assert np.isfinite(planish.denoise(wavy(300), tmp_path / "parts.checkpoint")).all()
+    with pytest.raises(planish.InputError, match="other shapes"):
+        loop.train(shapes[:1], tmp_path / "parts", recipe)
+    steps = []
+    loop.train(
+        shapes, tmp_path / "parts", recipe, threads=2, report=lambda step, _: steps.append(step)
+    )
+    assert steps == [3, 4, 5]
+    whole, parts = (Stored.load(tmp_path / name).tensors for name in ("whole", "parts"))
+    assert all(np.array_equal(whole[name], parts[name]) for name in whole)
+
+
+def test_fine_tuning_starts_from_the_given_model(shapes, tmp_path):
+    loop.train(shapes, tmp_path / "m", Recipe(points=1, crop=128, rate=1e-4), start="default")
+    tuned, shipped = planish.denoise(wavy(), tmp_path / "m"), planish.denoise(wavy())
+    assert 0 < np.abs(tuned - shipped).max() < 1e-3
