@@ -1,0 +1,1 @@
+"""The `planish` command. Heavy modules are imported only once the arguments are known."""

@@ -1,0 +1,138 @@
+"""`planish denoise`."""
+
+import argparse
+import os
+from contextlib import closing
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+from planish.cli import options
+from planish.cli.console import Progress, complain, length, show, show_json
+from planish.errors import InputError, PlanishError
+from planish.pipeline.summary import Summary
+
+_EXAMPLES = """\
+  planish denoise scan.laz -o clean.laz
+  planish denoise scan.e57 -o clean.ply --outliers remove --add normals
+  planish denoise tiles/ -o clean/ --together --classes 2,6"""
+
+
+def add(commands: Any) -> None:
+    parser = options.command(commands, "denoise", "take the noise out of point files", _EXAMPLES)
+    parser.set_defaults(run=run)
+    add = parser.add_argument
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="point files, or folders of them")
+    add(
+        "-o", "--output", required=True, help="a file, whose extension sets the format, or a folder"
+    )
+    options.add_model(parser)
+    add("--overwrite", action="store_true", help="let an output replace its input")
+
+    add = parser.add_argument_group("what changes").add_argument
+    add("--strength", type=float, default=1.0, help="the share of each move, 0 to 1 (default: 1)")
+    add("--max-move", type=float, metavar="LENGTH", help="the farthest that a point may move")
+    add("--classes", type=numbers, metavar="N,N", help="denoise these LAS classes alone")
+    add("--outliers", choices=("keep", "mark", "remove"), default="keep", help="default: keep")
+    add("--add", type=words, action="extend", default=[], metavar="FIELD,FIELD", help=_ADD)
+    add("--crs", help="the coordinate system, if the file has none or a wrong one")
+
+    add = parser.add_argument_group("many files").add_argument
+    add("--format", metavar="EXTENSION", help="convert them, such as to laz")
+    add("--together", action="store_true", help="treat them as one cloud, so that borders agree")
+    add("--redo", action="store_true", help="do not skip those that are done")
+    add("--scheduler", metavar="ADDRESS", help="run the tiles on this Dask cluster")
+
+
+_ADD = "new fields: normals, displacement, noise"
+
+
+def words(text: str) -> list[str]:
+    return text.split(",")
+
+
+def numbers(text: str) -> list[int]:
+    return [int(word) for word in words(text)]
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from planish.pipeline.batch import into_folder
+    from planish.pipeline.files import Job, denoise_together
+    from planish.pipeline.options import Options
+    from planish.points.models import load_model
+    from planish.points.tiling.workers import Workers
+    from planish.threads import thread_count
+
+    asked = Options(**{each.name: getattr(arguments, each.name) for each in fields(Options)})
+    model, output = load_model(arguments.model, arguments.device), Path(arguments.output)
+    workers = Workers(thread_count(arguments.threads), arguments.scheduler)
+    if _is_folder(arguments):
+        jobs = into_folder(
+            arguments.inputs, output, arguments.format, arguments.redo, asked.overwrite
+        )
+    else:
+        jobs = [Job(arguments.inputs[0], output)]
+
+    failed = False
+    for group in [jobs] if arguments.together else [[job] for job in jobs]:
+        for job in (job for job in group if job.finished):
+            _report(arguments, job, None)
+        if all(job.finished for job in group):
+            continue
+        with closing(Progress(arguments)) as progress:
+            for job, result in denoise_together(group, model, asked, workers, progress):
+                progress.close()
+                failed |= isinstance(result, PlanishError)
+                _report(arguments, job, result)
+    return int(failed)
+
+
+def _is_folder(arguments: argparse.Namespace) -> bool:
+    from planish.formats.registry import FORMATS
+
+    output, many = Path(arguments.output), len(arguments.inputs) > 1 or arguments.inputs[0].is_dir()
+    if arguments.output.endswith(("/", os.sep)) or output.is_dir():
+        return True
+    if (many or arguments.format) and output.suffix.lower() in FORMATS:
+        raise InputError(
+            f"with several inputs or --format, the output must be a folder, not {output}"
+        )
+    return many or bool(arguments.format) or not output.suffix
+
+
+def _report(arguments: argparse.Namespace, job: Any, result: Summary | PlanishError | None) -> None:
+    files = {"input": job.input, "output": job.output}
+    if isinstance(result, PlanishError):
+        complain(result)
+        if arguments.json:
+            show_json({"status": "failed", **files, "error": str(result)})
+    elif arguments.json:
+        show_json(
+            {"status": "done", **asdict(result)} if result else {"status": "skipped", **files}
+        )
+    elif result is None:
+        if not arguments.quiet:
+            show(f"{job.output} is already there, and is left as it is (--redo makes it again)", [])
+    elif not arguments.quiet:
+        show(f"{job.input} -> {job.output}", _entries(result, arguments.outliers))
+    elif result.losses:
+        complain(f"{job.output} cannot hold: {'; '.join(result.losses)}", "warning")
+
+
+def _entries(summary: Summary, outliers: str) -> list[tuple[str, object]]:
+    moves = (summary.moved_median, summary.moved_95, summary.moved_most)
+    moved = "{} typically, 95 % under {}, at most {}".format(
+        *(length(m, summary.unit) for m in moves)
+    )
+    untouched = f" ({summary.untouched:,} passed through)" * bool(summary.untouched)
+    fate = {"keep": "kept (see --outliers)", "mark": "marked", "remove": "removed"}[outliers]
+    entries: list[tuple[str, object]] = [
+        ("points", f"{summary.points:,}{untouched}"),
+        ("spacing", length(summary.spacing, summary.unit)),
+        ("noise", length(summary.noise, summary.unit)),
+        ("moved", moved),
+    ]
+    if summary.outliers or outliers != "keep":
+        entries.append(("outliers", f"{summary.outliers:,} {fate}"))
+    entries += [("note", note) for note in summary.notes]
+    return entries + [("not kept", "; ".join(summary.losses))] * bool(summary.losses)

@@ -1,0 +1,55 @@
+"""`planish info`."""
+
+import argparse
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from planish.cli import options
+from planish.cli.console import Progress, complain, length, show, show_json
+from planish.errors import PlanishError
+
+_EXAMPLES = """\
+  planish info scan.laz
+  planish info tiles/ --json"""
+
+
+def add(commands: Any) -> None:
+    parser = options.command(commands, "info", "describe point files and their noise", _EXAMPLES)
+    parser.set_defaults(run=run)
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from planish.formats.reading import point_files
+    from planish.pipeline.info import describe
+
+    failed = False
+    for path in point_files(arguments.files):
+        try:
+            with closing(Progress(arguments)) as progress:
+                info = describe(path, arguments.threads, progress)
+        except PlanishError as error:
+            complain(error)
+            failed = True
+            continue
+        if arguments.json:
+            show_json(asdict(info))
+            continue
+        missing = f" ({info.missing:,} without coordinates)" * bool(info.missing)
+        spans = (
+            f"{low:.10g} to {high:.10g}" for low, high in zip(info.low, info.high, strict=True)
+        )
+        entries = [
+            ("format", info.format),
+            ("points", f"{info.points:,}{missing}"),
+            *[("faces", f"{info.faces:,}")] * bool(info.faces),
+            ("fields", ", ".join(info.fields) or "none"),
+            ("CRS", info.crs or "none"),
+            *zip("xyz", spans, strict=True),
+            ("spacing", length(info.spacing, info.unit)),
+            ("noise", length(info.noise, info.unit)),
+        ]
+        show(path, entries)
+    return int(failed)

@@ -1,0 +1,46 @@
+"""The entry point, and its exit statuses."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from planish import __version__
+from planish.cli import denoise, evaluate, info, sample, train
+from planish.cli.console import complain
+from planish.errors import PlanishError
+
+FAILED, INTERRUPTED = 1, 130  # argparse exits with 2 for wrong arguments
+
+
+def parser() -> argparse.ArgumentParser:
+    root = argparse.ArgumentParser(prog="planish", description="Clean 3D out of bad captures.")
+    root.add_argument("--version", action="version", version=f"planish {__version__}")
+    commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in (denoise, info, evaluate, train, sample):
+        module.add(commands)
+    return root
+
+
+def run(argv: Sequence[str] | None = None) -> int:
+    arguments = parser().parse_args(argv)
+    if arguments.threads:  # the LAZ codec reads this when it is first used
+        os.environ["RAYON_NUM_THREADS"] = str(arguments.threads)
+    try:
+        return int(arguments.run(arguments))
+    except PlanishError as error:
+        complain(error)
+    except MemoryError:
+        complain("out of memory")
+    except KeyboardInterrupt:
+        complain("interrupted")
+        return INTERRUPTED
+    return FAILED
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # planish's own threads do the work
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.exit(run())

@@ -1,0 +1,1 @@
+"""From files to files: frames, options, batches and summaries."""

@@ -1,0 +1,100 @@
+"""Turning a model's estimates into the changes to a file's points."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from planish.arrays import Array
+from planish.cloud import Cloud, Origin
+from planish.formats.names import NORMALS, unused
+from planish.formats.writing import Export
+from planish.pipeline.frame import Frame
+from planish.pipeline.options import Options
+from planish.points.denoising import lengths, limited
+
+_LOW_NOISE = 7  # the LAS class
+
+
+@dataclass
+class Change:
+    xyz: Array  # NaN for an outlier that is removed from a grid
+    distance: Array
+    outlier: Array
+    kept: Array | slice
+
+
+@dataclass
+class Editor:
+    options: Options
+    frame: Frame
+    export: Export
+    template: Cloud
+
+    def __post_init__(self) -> None:
+        native = self.template.origin if self.export.is_native(self.template) else None
+        self._origin = native or Origin(format="", description="")
+        self.steps, taken = self._origin.steps, self.template.fields
+        self._names = {name: self.export.name_for(name, self.template) for name in NORMALS}
+        self._names |= {name: unused(name, taken) for name in ("displacement", "noise", "outlier")}
+        self._classes = None
+        if self.options.outliers == "mark" and self.export.format.name == "LAS":
+            self._classes = self.export.name_for("classification", self.template)
+        for name in NORMALS if "normals" in self.options.add else ():
+            self.export.forget(self._names[name])
+            self.export.forget(name)
+
+    def change(self, points: Array, estimates: Array) -> Change:
+        moves = limited(estimates["move"], self.options.strength, self.options.max_move)
+        units = self.frame.lengths(points)
+        moves = self.frame.local(points, moves) / units
+        if (steps := self.steps) is not None:
+            snapped = np.round(moves / steps) * steps
+            if self.options.max_move is not None:
+                far = lengths(snapped * units) > self.options.max_move
+                snapped[far] = np.trunc(moves[far] / steps) * steps
+            moves = snapped
+        xyz = points + moves
+        if self._origin.limits:
+            xyz = xyz.clip(*self._origin.limits)
+        outlier = estimates["stray"] > 0.5
+        removes = self.options.outliers == "remove"
+        if removes and self._origin.gridded:
+            xyz[outlier] = np.nan
+        kept = ~outlier if removes and not self._origin.gridded else slice(None)
+        return Change(xyz, lengths(moves * units), outlier, kept)
+
+    def edited(self, chunk: Cloud, estimates: Array) -> Cloud:
+        change, fields, add = (
+            self.change(chunk.xyz, estimates),
+            dict(chunk.fields),
+            self.options.add,
+        )
+        if "normals" in add:
+            fields |= self._normals(chunk, estimates)
+        if "displacement" in add:
+            fields[self._names["displacement"]] = change.distance.astype(np.float32)
+        if "noise" in add:
+            fields[self._names["noise"]] = estimates["noise"]
+        if self._classes:
+            classes = fields.get(self._classes, np.zeros(len(chunk), np.uint8))
+            fields[self._classes] = np.where(change.outlier, _LOW_NOISE, classes)
+        elif self.options.outliers == "mark":
+            fields[self._names["outlier"]] = change.outlier.astype(np.uint8)
+        return replace(chunk, xyz=change.xyz, fields=fields).part(change.kept)
+
+    def _normals(self, chunk: Cloud, estimates: Array) -> dict[str, Array]:
+        """They point to the side of the file's own normals, or else upwards."""
+        normals, names = (
+            self.frame.local(chunk.xyz, estimates["normal"]),
+            [self._names[n] for n in NORMALS],
+        )
+        side, dtype = normals[:, 2], np.dtype(np.float32)
+        if all(name in chunk.fields for name in names):
+            before = np.column_stack([chunk.fields[name] for name in names])
+            normals = np.where(normals.any(1, keepdims=True), normals, before)
+            side, dtype = (
+                np.einsum("ij,ij->i", normals, before),
+                np.promote_types(before.dtype, dtype),
+            )
+        normals = np.where(side[:, None] < 0, -normals, normals).astype(dtype)
+        return dict(zip(names, normals.T, strict=True))
