@@ -124,6 +124,19 @@ def test_no_point_flies_off_a_degenerate_cloud(seed):
     assert (moves(points)[firsts] <= reach).all()
 
 
+def test_scattered_strays_are_found_and_the_sparse_far_part_survives():
+    rng = np.random.default_rng(0)
+    ranges, angles = np.meshgrid(1.6 / np.tan(np.linspace(0.04, 1, 150)), np.linspace(0, 2, 80))
+    ground = np.column_stack(
+        [(ranges * f(angles)).ravel() for f in (np.cos, np.sin, np.zeros_like)]
+    )
+    dust = rng.uniform((-1, 1, 0.5), (3, 4, 3), (300, 3))
+    found = planish.estimate(np.vstack([ground + rng.normal(0, 0.004, ground.shape), dust]))[
+        "stray"
+    ]
+    assert (found[:-300] < 0.5).all() and (found[-300:] > 0.5).mean() > 0.9
+
+
 def test_strength_and_longest_move(cleaned):
     assert planish.denoise(wavy(), strength=0.5) == pytest.approx((wavy() + cleaned) / 2)
     assert moves(wavy(), max_move=0.001).max() == pytest.approx(0.001)

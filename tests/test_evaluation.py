@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import planish
-from planish.kernels.triangles import unfold
+from planish.kernels.triangles import geodesic
 from planish.points.evaluation import measures
 from planish.points.mesh import Mesh
 from planish.points.simulation import solids
@@ -29,13 +29,24 @@ def test_disks_follow_a_folded_surface():
     mesh = solids.sheet(np.stack([np.cos(3 * along) / 3, np.sin(3 * along) / 3, across], -1))
     flat = solids.sheet(np.stack([along, across, 0 * along], -1)).triangles.mean(1)
     centres = mesh.triangles.mean(1)
-    twins = measures._twins(mesh)
-    images = unfold(mesh.triangles, twins, 1220, centres[1220], 0.9)
-    reached, geodesic = np.isfinite(images[:, 0]), np.linalg.norm(flat - flat[1220], axis=1)
-    assert reached[geodesic < 0.85].all() and not reached[geodesic > 1].any()
-    assert np.linalg.norm(images - centres, axis=1)[reached] == pytest.approx(
-        geodesic[reached], abs=0.003
+    found = geodesic(measures.connected(mesh), centres[1220], 1220, 0.9, centres, np.arange(2400))
+    expected = np.linalg.norm(flat - flat[1220], axis=1)
+    assert found[expected < 0.9] == pytest.approx(expected[expected < 0.9], abs=0.003)
+    assert (found[expected > 0.91] > 0.9).all()
+
+
+def test_disks_go_round_a_hole():
+    sheet = solids.sheet(
+        np.stack([*np.meshgrid(*[np.linspace(-2, 2, 41)] * 2), np.zeros((41, 41))], -1)
     )
+    mesh = Mesh(sheet.vertices, sheet.faces[np.abs(sheet.triangles.mean(1)).max(1) > 1])
+    centres = mesh.triangles.mean(1)
+    start, end = (np.linalg.norm(centres - (x, 0.2, 0), axis=1).argmin() for x in (-1.5, 1.5))
+    found = geodesic(
+        measures.connected(mesh), centres[start], start, 9.0, centres[[end]], end[None]
+    )
+    way = np.diff([centres[start], (-1, 1, 0), (1, 1, 0), centres[end]], axis=0)
+    assert found[0] == pytest.approx(np.linalg.norm(way, axis=1).sum(), rel=0.02)
 
 
 def test_an_even_sampling_is_more_uniform_than_a_random_one():

@@ -137,6 +137,24 @@ def test_a_header_that_claims_too_many_points_is_refused(suffix, tmp_path):
         planish.read(path)
 
 
+def test_a_las_whose_header_was_never_finished_is_not_an_empty_cloud(tmp_path):
+    planish.write(path := tmp_path / "a.las", UTM)
+    path.write_bytes(path.read_bytes()[:247] + bytes(8) + path.read_bytes()[255:])
+    with pytest.raises(planish.ReadError, match="not finished"):
+        planish.read(path)
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".obj", ".off"])
+def test_a_mesh_is_written_with_the_faces_that_it_now_has(suffix, tmp_path):
+    planish.write(path := tmp_path / f"a{suffix}", Cloud(UTM, faces=np.array([[0, 1, 2]])))
+    mesh = planish.read(path)
+    planish.write(path, mesh[::-1])
+    assert planish.read(path).faces is None
+    mesh.faces = np.array([[3, 4, 5, 6]])
+    planish.write(path, mesh)
+    assert planish.read(path).faces.tolist() == [[3, 4, 5, 6]]
+
+
 def test_copc_and_unknown_names_are_refused(tmp_path):
     with pytest.raises(planish.WriteError, match=r"End the name in \.laz"):
         planish.write(tmp_path / "a.COPC.laz", UTM)
@@ -177,7 +195,9 @@ def test_text_as_people_save_it(text, tmp_path):
         ("1 2 3\n4 5 6 7\n8 9\n1 2 3\n", "line 2 has 4 columns"),
         ("1 2 oops\n4 5 6\n7 8 9\n", "line 1 has 'oops'"),
         ("1,5;2;3\n1.234,5;2;3\n", "thousands separators"),
-        ("Dear surveyor,\nno points today.\n", "no line has three"),
+        ("Dear surveyor,\nno points today.\n", "no line has x"),
+        ("500 100,5;5 400 100,5;1 200 300,5\n", "thousands separators"),
+        ("x,y,z\n1,2,3\n#REF!,2,3\n", "line 3 has '#REF!'"),
         ("1 2 3\n".encode("utf-16").decode("latin-1"), "UTF-8"),
     ],
 )

@@ -133,8 +133,8 @@ def test_every_las_takes_new_fields(name, tmp_path):
 def test_any_format_converts_to_any_other(name, tmp_path):
     cloud = planish.read(shared(name))[:300]
     points = cloud.xyz[np.isfinite(cloud.xyz).all(1) & cloud.xyz.any(1)]
-    for suffix, format_ in FORMATS.items():
-        if format_.name == cloud.origin.format or (suffix == ".bin" and not len(cloud)):
+    for suffix in FORMATS:
+        if suffix == ".bin" and not len(cloud):
             continue
         planish.write(tmp_path / f"out{suffix}", cloud)
         after = planish.read(tmp_path / f"out{suffix}").xyz

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from planish.formats.reading import read
     from planish.formats.writing import write
     from planish.pipeline.files import denoise_file
-    from planish.points.denoising import denoise, estimate
+    from planish.pipeline.objects import denoise, estimate
     from planish.points.models import load_model
 
 __version__ = "0.1.0"
@@ -45,8 +45,8 @@ _HOMES = {
     "Cloud": "cloud",
     "read": "formats.reading",
     "write": "formats.writing",
-    "denoise": "points.denoising",
-    "estimate": "points.denoising",
+    "denoise": "pipeline.objects",
+    "estimate": "pipeline.objects",
     "denoise_file": "pipeline.files",
     "load_model": "points.models",
 }

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from html import escape
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,8 +15,8 @@ from planish.errors import InputError
 class Origin:
     """What a file holds beside its points. Each format extends it, and writes it back."""
 
-    format: str
-    description: str  # for people, such as "LAZ 1.4, point format 6"
+    format: str = ""
+    description: str = ""  # for people, such as "LAZ 1.4, point format 6"
     records: list[str] = field(default_factory=list)  # what no other format can hold
     gridded: bool = False  # a point's row is its place in an image
     indexed: bool = False  # other records refer to points by row
@@ -42,9 +43,24 @@ class Cloud:
     def __repr__(self) -> str:
         return f"Cloud({len(self):,} points, fields: {', '.join(self.fields) or 'none'})"
 
+    def _repr_html_(self) -> str:
+        """The first rows, for a notebook."""
+        columns = dict(zip("xyz", self.xyz[:5].T, strict=True)) | {
+            n: v[:5] for n, v in self.fields.items()
+        }
+        rows = [("th", columns), *(("td", row) for row in zip(*columns.values(), strict=True))]
+        cells = (
+            "".join(f"<{tag}>{escape(str(cell))}</{tag}>" for cell in row) for tag, row in rows
+        )
+        body = "".join(f"<tr>{row}</tr>" for row in cells)
+        return f"<table><caption>{len(self):,} points</caption>{body}</table>"
+
     def __getitem__(self, rows: slice | Array) -> "Cloud":
-        """Those rows, without faces."""
-        return replace(self.part(rows), faces=None)
+        """Those rows, without the faces, grid or other records that go by row number."""
+        cloud, origin = replace(self.part(rows), faces=None), self.origin
+        if origin and (origin.indexed or origin.gridded):
+            cloud.origin, cloud.raw = Origin(records=origin.records), {}
+        return cloud
 
     def part(self, rows: slice | Array) -> "Cloud":
         """Those rows as a chunk of the whole, to which its faces still refer."""

@@ -1,10 +1,16 @@
-"""How many threads to use."""
+"""Working on several threads."""
 
 import os
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import TypeVar
 
 from planish.errors import InputError
+
+A = TypeVar("A")
+B = TypeVar("B")
 
 
 def thread_count(asked: int | None) -> int:
@@ -15,6 +21,18 @@ def thread_count(asked: int | None) -> int:
     if asked < 1:
         raise InputError(f"threads must be at least 1, not {asked}")
     return asked
+
+
+def in_parallel(function: Callable[[A], B], items: Iterable[A], threads: int) -> Iterator[B]:
+    """`map` on threads. Unlike an executor's, it holds no more items than it has threads."""
+    pending: deque[Future[B]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) == threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 @contextmanager

@@ -17,10 +17,6 @@ def complain(error: object, kind: str = "error") -> None:
     print(f"planish: {kind}: {printable(error)}", file=sys.stderr)
 
 
-def length(value: float, unit: str) -> str:
-    return "unknown" if math.isnan(value) else f"{float(f'{value:.3g}'):g} {unit}".strip()
-
-
 def show(title: object, entries: Sequence[tuple[str, object]]) -> None:
     print(printable(title))
     for name, value in entries:

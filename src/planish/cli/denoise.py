@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from planish.cli import options
-from planish.cli.console import Progress, complain, length, show, show_json
+from planish.cli.console import Progress, complain, show, show_json
 from planish.errors import InputError, PlanishError
 from planish.pipeline.summary import Summary
 
@@ -27,6 +27,7 @@ def add(commands: Any) -> None:
         "-o", "--output", required=True, help="a file, whose extension sets the format, or a folder"
     )
     options.add_model(parser)
+    add("--report", type=Path, metavar="FILE.html", help="also write a page that shows the change")
     add("--overwrite", action="store_true", help="let an output replace its input")
 
     add = parser.add_argument_group("what changes").add_argument
@@ -67,6 +68,8 @@ def run(arguments: argparse.Namespace) -> int:
     model, output = load_model(arguments.model, arguments.device), Path(arguments.output)
     workers = Workers(thread_count(arguments.threads), arguments.scheduler)
     if _is_folder(arguments):
+        if asked.report:
+            raise InputError("--report needs one input, and a file as the output")
         jobs = into_folder(
             arguments.inputs, output, arguments.format, arguments.redo, asked.overwrite
         )
@@ -114,25 +117,6 @@ def _report(arguments: argparse.Namespace, job: Any, result: Summary | PlanishEr
         if not arguments.quiet:
             show(f"{job.output} is already there, and is left as it is (--redo makes it again)", [])
     elif not arguments.quiet:
-        show(f"{job.input} -> {job.output}", _entries(result, arguments.outliers))
+        show(f"{job.input} -> {job.output}", result.entries())
     elif result.losses:
         complain(f"{job.output} cannot hold: {'; '.join(result.losses)}", "warning")
-
-
-def _entries(summary: Summary, outliers: str) -> list[tuple[str, object]]:
-    moves = (summary.moved_median, summary.moved_95, summary.moved_most)
-    moved = "{} typically, 95 % under {}, at most {}".format(
-        *(length(m, summary.unit) for m in moves)
-    )
-    untouched = f" ({summary.untouched:,} passed through)" * bool(summary.untouched)
-    fate = {"keep": "kept (see --outliers)", "mark": "marked", "remove": "removed"}[outliers]
-    entries: list[tuple[str, object]] = [
-        ("points", f"{summary.points:,}{untouched}"),
-        ("spacing", length(summary.spacing, summary.unit)),
-        ("noise", length(summary.noise, summary.unit)),
-        ("moved", moved),
-    ]
-    if summary.outliers or outliers != "keep":
-        entries.append(("outliers", f"{summary.outliers:,} {fate}"))
-    entries += [("note", note) for note in summary.notes]
-    return entries + [("not kept", "; ".join(summary.losses))] * bool(summary.losses)

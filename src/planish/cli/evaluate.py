@@ -74,7 +74,7 @@ def _cloud(arguments: argparse.Namespace) -> dict[str, dict[str, Any]]:
 
 
 def _benchmark(arguments: argparse.Namespace) -> dict[str, dict[str, Any]]:
-    from planish.points.denoising import denoise
+    from planish.pipeline.objects import denoise
     from planish.points.evaluation import punet
     from planish.points.models import load_model
     from planish.threads import thread_count

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from planish.cli import options
-from planish.cli.console import Progress, complain, length, show, show_json
+from planish.cli.console import Progress, complain, show, show_json
 from planish.errors import PlanishError
+from planish.pipeline.summary import length
 
 _EXAMPLES = """\
   planish info scan.laz

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from planish import __version__
 from planish.cli import denoise, evaluate, info, sample, train
@@ -14,9 +15,23 @@ from planish.errors import PlanishError
 FAILED, INTERRUPTED = 1, 130  # argparse exits with 2 for wrong arguments
 
 
+class _Completion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, _: Any, shell: Any, *__: Any) -> None:  # type: ignore[override]
+        import shtab
+
+        print(shtab.complete(parser, shell))
+        parser.exit()
+
+
 def parser() -> argparse.ArgumentParser:
     root = argparse.ArgumentParser(prog="planish", description="Clean 3D out of bad captures.")
     root.add_argument("--version", action="version", version=f"planish {__version__}")
+    root.add_argument(
+        "--completion",
+        action=_Completion,
+        choices=("bash", "zsh", "tcsh"),
+        help="print a script that completes commands in that shell",
+    )
     commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in (denoise, info, evaluate, train, sample):
         module.add(commands)

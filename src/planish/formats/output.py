@@ -12,7 +12,9 @@ from planish.arrays import Array
 from planish.cloud import Cloud
 from planish.formats.names import COLOURS, unused
 
-CHUNK = 1 << 18  # rows that a reader yields at once
+CHUNK = (
+    400_000  # rows that a reader yields at once: eight of the pieces that LAZ decodes in parallel
+)
 
 
 def spans(count: int) -> Iterator[slice]:
@@ -181,7 +183,9 @@ class Output:
         self.dropped = self.extent.missing
         if self.dropped:
             self.losses.append(f"{self.extent.missing:,} rows without coordinates")
-        return (chunk[finite(chunk.xyz)] if self.extent.missing else chunk for chunk in self.chunks)
+        return (
+            chunk.part(finite(chunk.xyz)) if self.extent.missing else chunk for chunk in self.chunks
+        )
 
 
 def is_number(values: Array) -> bool:

@@ -126,7 +126,6 @@ def write(output: Output) -> None:
     if not isinstance(origin, PcdOrigin):
         origin = PcdOrigin(
             format="PCD",
-            description="",
             encoding="binary",
             record=np.dtype([(axis, "<f4") for axis in "xyz"]),
             grid=(count, 1),

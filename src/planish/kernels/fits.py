@@ -22,13 +22,16 @@ _FLOOR = 1e-6  # added to variances, in squared scale units
 
 
 @kernel
-def local_scale(neighbours: Array, radius: Array, points: Array, first: int) -> Array:
-    """Half the search radius, averaged over the neighbours: the unit of length at each point."""
-    scale = np.empty(len(neighbours), np.float32)
+def local_scale(neighbours: Array, radius: Array, points: Array, first: int) -> tuple[Array, Array]:
+    """The unit of length at each point, and how many times sparser it is than its neighbours.
+
+    The unit is half the search radius, averaged over the neighbours.
+    """
+    scale, isolation = np.empty(len(neighbours), np.float32), np.empty(len(neighbours), np.float32)
     for row in range(len(neighbours)):
         i = first + row
         own = max(np.float64(radius[i]), 1e-18)
-        summed, weights = own, 1.0
+        summed, weights, density = own, 1.0, 0.0
         for j in neighbours[row]:
             if j >= 0:
                 squared = 0.0
@@ -37,8 +40,9 @@ def local_scale(neighbours: Array, radius: Array, points: Array, first: int) -> 
                 weight = max(1 - squared / (own * own), 0.0)
                 summed += weight * peek(radius, j)
                 weights += weight
-        scale[row] = 0.5 * summed / weights
-    return scale
+                density += 1 / max(peek(radius, j), 1e-18)
+        scale[row], isolation[row] = 0.5 * summed / weights, own * density / neighbours.shape[1]
+    return scale, isolation
 
 
 @inline

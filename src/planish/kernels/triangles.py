@@ -103,42 +103,73 @@ def closest(
 
 
 @inline
-def _across(p: Any, a: Any, edge: Any) -> Any:
-    """`p`'s foot on the line of an edge, and its offset from there."""
-    foot = _plus(a, edge, _dot(_plus(p, a, -1.0), edge) / max(_dot(edge, edge), 1e-300))
-    return foot, _plus(p, foot, -1.0)
+def _over_edge(p: Any, a: Any, b: Any, to_a: float, to_b: float) -> Any:
+    """The way to `p` over an edge whose ends are that far from the source (Novotni and Klein).
+
+    The two distances place the source in the plane beyond the edge. If the straight line from there
+    misses the edge, the way leads round one of its ends.
+    """
+    best, length = min(to_a + _gap(p, a), to_b + _gap(p, b)), _gap(a, b)
+    if not abs(to_a - to_b) < length:
+        return best
+    source_x = (to_a**2 - to_b**2 + length**2) / (2 * length)
+    source_y = np.sqrt(max(to_a**2 - source_x**2, 0.0))
+    x = _dot(_plus(p, a, -1.0), _plus(b, a, -1.0)) / length
+    y = np.sqrt(max(_gap(p, a) ** 2 - x**2, 0.0))
+    crossing = source_x + (x - source_x) * source_y / max(source_y + y, 1e-300)
+    return min(best, np.hypot(x - source_x, y + source_y)) if 0 <= crossing <= length else best
+
+
+@inline
+def _in_face(
+    p: Any, triangles: Array, faces: Array, face: int, at_vertices: Array, edge: int
+) -> Any:
+    a, b = edge % 3, (edge + 1) % 3
+    ends = at_vertices[faces[face, a]], at_vertices[faces[face, b]]
+    return _over_edge(p, _row(triangles, face, a), _row(triangles, face, b), ends[0], ends[1])
 
 
 @kernel
-def unfold(triangles: Array, twins: Array, face: int, seed: Array, reach: float) -> Array:
-    """Where `seed` lies in the plane of each face within `reach`, with the faces between laid flat.
+def geodesic(
+    mesh: tuple[Array, Array, Array, Array],
+    seed: Array,
+    first: int,
+    reach: float,
+    spots: Array,
+    on: Array,
+) -> Array:
+    """The distance along the mesh from `seed`, in face `first`, to each of `spots` in the faces `on`.
 
-    The straight distance from there is the geodesic one, where the surface between can be unrolled.
-    Each face is reached over its nearest edge. `twins` has the half-edge, 3 * face + corner, that
-    meets each half-edge, or -1. Faces out of reach get infinity.
+    `mesh` is the triangles, their vertices' numbers, and the corners (3 * face + corner) sorted by
+    vertex with where each vertex's start. Distances past `reach` may be too long.
     """
-    images = np.full((len(triangles), 3), np.inf)
-    pending = [(0.0, face, seed[0], seed[1], seed[2])]
+    triangles, faces, corners, starts = mesh
+    found, source = np.full(len(starts), np.inf), (seed[0], seed[1], seed[2])
+    pending = [(_gap(_row(triangles, first, c), source), faces[first, c]) for c in range(3)]
+    for gap, vertex in pending:
+        found[vertex] = gap
+    heapq.heapify(pending)
     while pending:
-        gap, face, x, y, z = heapq.heappop(pending)
-        if np.isfinite(images[face, 0]):
-            continue
-        images[face, 0], images[face, 1], images[face, 2] = source = (x, y, z)
-        for corner in range(3):
-            twin = twins[3 * face + corner]
-            a, b = _row(triangles, face, corner), _row(triangles, face, (corner + 1) % 3)
-            far = max(gap, _gap(_on_edge(source, a, b), source))
-            if twin < 0 or far >= reach or np.isfinite(images[twin // 3, 0]):
-                continue
-            edge = _plus(b, a, -1.0)
-            foot, offset = _across(source, a, edge)
-            inward = _across(_row(triangles, face, (corner + 2) % 3), a, edge)[1]
-            onward = _across(_row(triangles, twin // 3, (twin + 2) % 3), a, edge)[1]
-            side = _dot(offset, inward) / max(
-                np.sqrt(_dot(inward, inward) * _dot(onward, onward)), 1e-300
-            )
-            x, y, z = _plus(foot, onward, -side)
-            # Of two ways round a vertex, the one that the straight line takes comes first.
-            middle = _plus(_plus(a, edge, 0.5), onward, 0.3)
-            heapq.heappush(pending, (far + 1e-6 * _gap(middle, (x, y, z)), twin // 3, x, y, z))
-    return images
+        gap, vertex = heapq.heappop(pending)
+        for corner in corners[starts[vertex] : starts[vertex + 1] if gap <= found[vertex] else 0]:
+            face, own = corner // 3, corner % 3
+            for step in (1, 2):
+                target, here = (own + step) % 3, _row(triangles, face, own)
+                there, third = (
+                    _row(triangles, face, target),
+                    _row(triangles, face, (own - step) % 3),
+                )
+                if gap - max(_gap(here, there), _gap(here, third)) < reach:
+                    way = _in_face(there, triangles, faces, face, found, target + 1)
+                    if way < found[faces[face, target]] * (1 - 1e-4):
+                        found[faces[face, target]] = way
+                        heapq.heappush(pending, (way, faces[face, target]))
+    along = np.full(len(spots), np.inf)
+    for i in range(len(spots)):
+        p = (spots[i, 0], spots[i, 1], spots[i, 2])
+        if on[i] == first:
+            along[i] = _gap(p, source)
+        elif _gap(p, source) < reach:
+            for edge in range(3):
+                along[i] = min(along[i], _in_face(p, triangles, faces, on[i], found, edge))
+    return along

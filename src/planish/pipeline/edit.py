@@ -18,6 +18,7 @@ _LOW_NOISE = 7  # the LAS class
 @dataclass
 class Change:
     xyz: Array  # NaN for an outlier that is removed from a grid
+    moves: Array  # in the frame's unit, along the file's axes
     distance: Array
     outlier: Array
     kept: Array | slice
@@ -32,7 +33,7 @@ class Editor:
 
     def __post_init__(self) -> None:
         native = self.template.origin if self.export.is_native(self.template) else None
-        self._origin = native or Origin(format="", description="")
+        self._origin = native or Origin()
         self.steps, taken = self._origin.steps, self.template.fields
         self._names = {name: self.export.name_for(name, self.template) for name in NORMALS}
         self._names |= {name: unused(name, taken) for name in ("displacement", "noise", "outlier")}
@@ -61,14 +62,11 @@ class Editor:
         if removes and self._origin.gridded:
             xyz[outlier] = np.nan
         kept = ~outlier if removes and not self._origin.gridded else slice(None)
-        return Change(xyz, lengths(moves * units), outlier, kept)
+        return Change(xyz, moves * units, lengths(moves * units), outlier, kept)
 
-    def edited(self, chunk: Cloud, estimates: Array) -> Cloud:
-        change, fields, add = (
-            self.change(chunk.xyz, estimates),
-            dict(chunk.fields),
-            self.options.add,
-        )
+    def edited(self, chunk: Cloud, estimates: Array, change: Change) -> Cloud:
+        fields, add = dict(chunk.fields), self.options.add
+
         if "normals" in add:
             fields |= self._normals(chunk, estimates)
         if "displacement" in add:

@@ -50,6 +50,10 @@ class Frame:
         up = np.cos(latitude) * out + np.sin(latitude) * z
         return np.column_stack([north, east, up] if self.swapped else [east, north, up])
 
+    def flat(self, xyz: Array, centre: Array) -> Array:
+        """Offsets from `centre` in the frame's unit, along the file's axes there."""
+        return self.local(centre[None], self.metric(xyz) - self.metric(centre[None]))
+
     def lengths(self, xyz: Array) -> Array:
         """How long a unit of each axis is at `xyz`."""
         if not self.degrees:
@@ -100,7 +104,7 @@ def check_crs(crs: str | None) -> None:
 
 def frame_of(cloud: Cloud, sample: Array, crs: str | None = None) -> Frame:
     """From `crs` if given, or else from what the file says, or else from the look of `sample`."""
-    stated = cloud.origin if cloud.origin and not crs else Origin(format="", description="")
+    stated = cloud.origin if cloud.origin and not crs else Origin()
     known = system(text) if (text := crs or cloud.crs) else None
     across, up = (
         a or b for a, b in zip(stated.metres, known.metres if known else (None, None), strict=True)

@@ -1,6 +1,5 @@
 """Describing a file, with spacing and noise measured at a few places."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,10 +10,10 @@ from planish.formats.output import Extent
 from planish.formats.reading import chunks
 from planish.kernels.order import distinct
 from planish.pipeline.frame import frame_of, system
+from planish.pipeline.objects import estimate
 from planish.points import neighbours
-from planish.points.denoising import estimate, lengths
+from planish.points.sampling import Around, Sample
 from planish.points.tiling.cloud import FEWEST, Progress, measured
-from planish.points.tiling.partition import Sample
 
 _PLACES, _AROUND = 96, 1000  # a large file is measured on this many points around each place
 
@@ -50,7 +49,10 @@ def describe(path: Path, threads: int | None, progress: Progress) -> Info:
     points, inner = frame.metric(sample.rows), np.ones(len(sample.rows), bool)
     if sample.share < 1:
         places = points[np.random.default_rng(0).choice(len(points), _PLACES, replace=False)]
-        points, inner = _around(places, (frame.metric(_usable(part.xyz)) for part in chunks(path)))
+        around = Around(places, _AROUND)
+        for part in chunks(path):
+            around.add(frame.metric(_usable(part.xyz)))
+        points, inner = around.rows, around.rank < _AROUND // 2
     rows, spacing, noise = distinct(points)[0], np.nan, np.nan
     if len(rows) >= FEWEST:
         spacing = float(np.median(neighbours.nearest(points[rows], 0)[1][inner[rows]]))
@@ -75,19 +77,3 @@ def describe(path: Path, threads: int | None, progress: Progress) -> Info:
 def _type(values: Array) -> str:
     name = "text" if values.dtype.kind in "OUS" else values.dtype.name
     return name + "".join(f"[{length}]" for length in values.shape[1:])
-
-
-def _around(places: Array, parts: Iterable[Array]) -> tuple[Array, Array]:
-    """The points nearest to each place, and which of them are well inside their piece."""
-    points, reach = np.empty((0, 3)), np.full(len(places), np.inf)
-    for part in parts:
-        points = np.concatenate([points, part])
-        place = neighbours.closest(places, points)
-        gaps = lengths(points - places[place])
-        rows = np.flatnonzero(gaps <= reach[place])
-        rows = rows[np.lexsort((gaps[rows], place[rows]))]
-        rank = np.arange(len(rows)) - np.searchsorted(place[rows], place[rows])
-        last = rows[rank == _AROUND - 1]
-        reach[place[last]] = gaps[last]
-        points, rank = points[rows[rank < _AROUND]], rank[rank < _AROUND]
-    return points, rank < _AROUND // 2

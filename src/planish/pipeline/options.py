@@ -1,14 +1,16 @@
 """What a user may ask of denoising a file."""
 
+import os
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, get_args
 
 import numpy as np
 
 from planish.arrays import Array
 from planish.cloud import Cloud
-from planish.errors import InputError
+from planish.errors import InputError, require
 from planish.formats.names import find
 from planish.pipeline.frame import check_crs
 from planish.points.denoising import check_limits
@@ -25,11 +27,18 @@ class Options:
     add: Collection[Extra] = ()
     classes: Collection[int] | None = None
     crs: str | None = None
+    report: str | os.PathLike[str] | None = None
     overwrite: bool = False  # whether an output may replace an input
 
     def __post_init__(self) -> None:
         check_limits(self.strength, self.max_move)
         check_crs(self.crs)
+        if self.report is not None:
+            require("plotly", "report", "The report")
+            if Path(self.report).suffix.lower() not in (".html", ".htm"):
+                raise InputError(f"the report's name must end in .html, and {self.report} does not")
+            if not Path(self.report).parent.is_dir():
+                raise InputError(f"the report's folder {Path(self.report).parent} does not exist")
         if self.outliers not in get_args(Outliers):
             raise InputError(f"outliers must be one of {', '.join(get_args(Outliers))}")
         if not set(self.add) <= set(get_args(Extra)):

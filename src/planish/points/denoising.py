@@ -1,41 +1,26 @@
-"""Denoising arrays."""
+"""Running a model on points in memory, and limiting its moves."""
+
+from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from planish.arrays import Array
-from planish.cloud import as_points
 from planish.errors import InputError
-from planish.points.models import ModelLike, load_model
+from planish.points.estimate import Model
 from planish.points.tiling.cloud import TiledCloud
 from planish.points.tiling.workers import Workers
 from planish.threads import thread_count
 
 
-def estimate(points: ArrayLike, model: ModelLike = None, *, threads: int | None = None) -> Array:
-    """A record for each row of (N, 3) `points`, with `move`, `normal`, `noise` and `stray`."""
-    points, model = as_points(points), load_model(model)
+def estimates_of(
+    points: Array, model: Model, threads: int | None, metric: Callable[[Array], Array], strays: bool
+) -> Array:
     with TiledCloud(None) as cloud:
         cloud.add(points)
-        cloud.estimate(model, Workers(thread_count(threads)))
+        cloud.estimate(model, Workers(thread_count(threads)), metric)
+        if strays and model.finds_strays:
+            cloud.find_strays(metric)
         return cloud.read(0, len(points))[1]
-
-
-def denoise(
-    points: ArrayLike,
-    model: ModelLike = None,
-    *,
-    strength: float = 1.0,
-    max_move: float | None = None,
-    threads: int | None = None,
-) -> Array:
-    """The rows of (N, 3) `points` without their noise, in the same order, as float64.
-
-    Each point goes the share `strength` of the way, and at most `max_move` far.
-    """
-    check_limits(strength, max_move)
-    points = as_points(points)
-    return points + limited(estimate(points, model, threads=threads)["move"], strength, max_move)
 
 
 def check_limits(strength: float, max_move: float | None) -> None:

@@ -11,6 +11,8 @@ ESTIMATE = np.dtype(
         ("move", "f4", 3),
         ("normal", "f4", 3),  # of unit length and either sign
         ("noise", "f4"),  # standard deviation across the surface
+        ("spacing", "f4"),  # the mean distance to the four nearest others, once denoised
+        ("thickness", "f4"),  # of the denoised neighbourhood, against its size: 0 on a plane
         ("stray", "f4"),  # the probability that the point is far from any surface or volume
     ]
 )

@@ -21,9 +21,9 @@ _FARTHEST = 5  # that a point may move, in units of its scale
 @dataclass
 class GraphModel:
     kind: ClassVar = "points.graph"
-    whole: ClassVar = 400_000
-    tile: ClassVar = 330_000
-    hops: ClassVar = 6
+    whole: ClassVar = 600_000
+    tile: ClassVar = 500_000
+    hops: ClassVar = 8
     finds_strays: ClassVar = True
 
     architecture: network.Architecture
@@ -51,7 +51,7 @@ class GraphModel:
 
     def estimate(self, points: Array, threads: int) -> Array:
         order = spatial_order(points)
-        measured = points[order]
+        measured = points.take(order, 0)
         with ThreadPoolExecutor(threads) if threads > 1 else nullcontext() as pool:
             ops = KernelBackend(len(points), self.architecture.edges, pool)
             *_, (moved, blocks) = network.run(self.architecture, self.weights, measured, ops)
@@ -59,7 +59,7 @@ class GraphModel:
 
             def report(block: network.Block) -> None:
                 move = moved[block.rows] - measured[block.rows]
-                estimates[order[block.rows]] = _read_off(block, move)
+                estimates.put(order[block.rows], _read_off(block, move))
 
             ops.each(report, blocks)
         return estimates
@@ -69,17 +69,26 @@ def _read_off(block: network.Block, move: Array) -> Array:
     out = np.empty(len(move), ESTIMATE)
     level = np.exp(np.minimum(block.scalars[:, network.NOISE_CHANNEL] - network.NOISE_SHIFT, 2))
     out["noise"] = np.maximum(level - network.NOISE_FLOOR, 0) * block.scale
-    logit = block.scalars[:, network.STRAY_CHANNEL] - network.STRAY_SHIFT
-    out["stray"] = stray = 0.5 + 0.5 * np.tanh(logit / 2)
-    # A stray's unit of length is its distance from the rest, so even a slight move would be far.
+    logits = block.scalars[:, [network.STRAY_CHANNEL, network.VOLUME_CHANNEL]] - network.LOGIT_SHIFT
+    out["stray"], volume = 0.5 + 0.5 * np.tanh(logits.T / 2)
+    # Strays and volumes have no surface to move to. The network moves them little, but their unit
+    # of length is large, so they are held still.
+    share = np.interp(out["stray"] + volume, (0.4, 0.8), (1, 0))
+    share *= np.interp(block.isolation, (6, 12), (1, 0))
     length = np.sqrt(np.einsum("ij,ij->i", move, move)) / block.scale
-    share = np.clip(2 - 2.5 * stray, 0, 1) * _FARTHEST / np.maximum(length, _FARTHEST)
+    share *= _FARTHEST / np.maximum(length, _FARTHEST)
     out["move"] = move * share[:, None]
-    out["normal"] = plane_normals(block.planes)
+    out["normal"] = normals = _normals(block.planes)
+    weights, offsets, lengths = block.edges[:, 0], block.edges[:, 1:4], block.edges[:, 4]
+    heights = np.einsum("ia,iak->ik", normals, offsets)
+    out["thickness"] = np.sqrt(
+        np.einsum("ik,ik,ik->i", weights, heights, heights) / (weights.sum(1) + 0.05)
+    )
+    out["spacing"] = (np.sort(lengths)[:, :4].sum(1) / 4 + 1) * block.scale
     return out
 
 
-def plane_normals(planes: Array) -> Array:
+def _normals(planes: Array) -> Array:
     """n, from matrices that are close to n n'."""
     widest = planes[np.arange(len(planes)), np.einsum("ijj->ij", planes).argmax(1)]
     normals = np.einsum("ijk,ik->ij", planes, widest)

@@ -100,6 +100,7 @@ class Block:
     edges: Array = None  # type: ignore[assignment]
     planes: Array = None  # type: ignore[assignment]
     scale: Array = None  # type: ignore[assignment]
+    isolation: Array = None  # type: ignore[assignment]
     scalars: Tensor = None
     vectors: Tensor = None
     move: Tensor = None  # of the last stage, in units of `scale`
@@ -146,8 +147,9 @@ class Backend(Protocol):
 
 # Scalar channels that training teaches to mean something.
 NOISE_CHANNEL = 0  # log(noise / scale + NOISE_FLOOR) + NOISE_SHIFT
-STRAY_CHANNEL = 1  # logit + STRAY_SHIFT
-NOISE_FLOOR, NOISE_SHIFT, STRAY_SHIFT = 0.01, 2.0, 4.0
+STRAY_CHANNEL = 1  # logit + LOGIT_SHIFT
+VOLUME_CHANNEL = 2  # the same, for lying in foliage or another volume
+NOISE_FLOOR, NOISE_SHIFT, LOGIT_SHIFT = 0.01, 2.0, 4.0
 
 
 def run(
@@ -193,7 +195,7 @@ def _enter(
     """Describe the new graph, and add what the plane fits say to the state."""
     (n, k), first = block.neighbours.shape, block.rows.start
     if block.scale is None:
-        block.scale = fits.local_scale(block.neighbours, radius, points, first)
+        block.scale, block.isolation = fits.local_scale(block.neighbours, radius, points, first)
     if block.edges is None or block.edges.shape[2] != k or ops.keeps_graphs:
         block.edges, block.planes = aligned(n, fits.EDGE_ROWS, k), aligned(n, 3, 3)
     scalars, vectors = aligned(n, fits.SCALARS), aligned(n, 3, fits.VECTORS)

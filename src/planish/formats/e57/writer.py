@@ -94,7 +94,7 @@ def _new_origin(output: Output) -> E57Origin:
         "data3D": Vector([scan]),
         "images2D": Vector([]),
     }
-    return E57Origin(format="E57", description="", root=root, extensions={"": libe57.E57_V1_0_URI})
+    return E57Origin(format="E57", root=root, extensions={"": libe57.E57_V1_0_URI})
 
 
 def _integer(value: int) -> Integer:
@@ -131,7 +131,7 @@ def _by_scan(output: Output) -> Iterator[tuple[int, Cloud]]:
     for chunk in output.chunks:
         scans = chunk.raw.get(SCAN, np.zeros(len(chunk), int))
         for index in np.unique(scans):
-            yield int(index), chunk[scans == index]
+            yield int(index), chunk.part(scans == index)
 
 
 def _write_scans(image: Any, output: Output, scans: list[dict[str, Any]], added: Sources) -> None:
@@ -170,6 +170,9 @@ def _widened(name: str, node: Any, output: Output, pose: Pose) -> Any:
     if isinstance(node, Float):
         return Float(single=node.single and far * 2**-24 <= max(output.tolerance.min(), 1e-4))
     scale = node.scale or 1
+    note = f"coordinates stay on the file's grid of {scale:g}"
+    if name in CARTESIAN and scale > 10 * output.tolerance.max() and note not in output.notes:
+        output.notes.append(note)
     ends = np.array([-reach - node.offset, reach - node.offset]) / scale
     return replace(
         node, low=min(node.low, int(ends.min()) - 1), high=max(node.high, int(ends.max()) + 1)

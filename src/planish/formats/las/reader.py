@@ -39,7 +39,9 @@ def _read(file: BinaryIO) -> Iterator[Cloud]:
     room = count if pointwise or not count else _room(file, container)
     if count > room:
         raise ValueError(f"its header claims {count:,} points, and it holds at most {room:,}")
-    origin = _origin(container)
+    if not count and _payload(file, container) > 32 + container["point_size"]:
+        raise ValueError("it holds points that its header does not count, so it was not finished")
+    origin = origin_of(container)
     scales, offsets = np.array(container["scales"]), np.array(container["offsets"])
     if not (np.isfinite([scales, offsets]).all() and scales.all()):
         raise ValueError("its header has no usable scale and offset")
@@ -55,12 +57,17 @@ def _read(file: BinaryIO) -> Iterator[Cloud]:
             yield Cloud(xyz, fields, origin.crs, origin=origin)
 
 
+def _payload(file: BinaryIO, container: Container) -> int:
+    """The bytes between the records before the points and those after."""
+    after = sum(60 + len(record.data) for record in container.evlrs)
+    return file.seek(0, io.SEEK_END) - after - container["points_at"]
+
+
 def _room(file: BinaryIO, container: Container) -> int:
     """The most points that the file can hold."""
     start, end = container["points_at"], file.seek(0, io.SEEK_END)
     if not container["format"] & 0x80:
-        end -= sum(60 + len(record.data) for record in container.evlrs)
-        return int((end - start) // max(container["point_size"], 1))
+        return int(_payload(file, container) // max(container["point_size"], 1))
     codec = container.find(LASZIP)
     if codec is None:
         raise ValueError("it is compressed, and has no record that says how")
@@ -76,7 +83,7 @@ def _room(file: BinaryIO, container: Container) -> int:
     return sum(points for points, _ in lazrs.read_chunk_table(file, lazrs.LazVlr(codec.data)))
 
 
-def _origin(container: Container) -> LasOrigin:
+def origin_of(container: Container) -> LasOrigin:
     kind = "LAZ" if container["format"] & 0x80 else "LAS"
     kind = "COPC" if container.find((b"copc", 1)) else kind
     crs, degrees, metres = georeference(container)

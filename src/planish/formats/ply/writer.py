@@ -54,7 +54,6 @@ def _new_origin(output: Output) -> PlyOrigin:
     vertices = Element("vertex", 0, dict.fromkeys("xyz", kind))
     return PlyOrigin(
         format="PLY",
-        description="",
         encoding="binary_little_endian",
         comments=[],
         elements=[vertices],

@@ -18,7 +18,8 @@ _AXES = (
     ("z", "elevation", "elev", "height", "altitude", "alt", "h"),
 )
 _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "feet": 0.3048, "usft": 1200 / 3937}
-COMMENTS = ("#", "//")
+# A spreadsheet's error, such as #N/A, starts a damaged row and not a comment.
+_COMMENT = re.compile(r"\s*(//|#(?!N/A|[A-Z/0]+[!?]))")
 BLANK = ' \t,;|"\x1a'  # spreadsheets save an empty row as its separators
 
 
@@ -34,6 +35,10 @@ class Layout:
     metres: tuple[float | None, float | None] = (None, None)
 
 
+def is_data(line: str) -> object:
+    return line.strip(BLANK) and not _COMMENT.match(line)
+
+
 def uncommented(line: str) -> str:
     return line.lstrip("\ufeff").lstrip("#/ ")
 
@@ -41,11 +46,7 @@ def uncommented(line: str) -> str:
 def layout_of(lines: list[str]) -> Layout:
     if any("\0" in line for line in lines):
         raise ValueError("it is binary, or text in UTF-16. Save it as UTF-8")
-    live = {
-        at: s
-        for at, s in enumerate(lines)
-        if s.strip(BLANK) and not s.lstrip().startswith(COMMENTS)
-    }
+    live = {at: line for at, line in enumerate(lines) if is_data(line)}
     sample = list(live.values())[-200:]
     dialect = max(_DIALECTS, key=lambda each: _fit(each, sample))
     cells = {at: dialect.split(line) for at, line in live.items()}
@@ -70,6 +71,10 @@ def layout_of(lines: list[str]) -> Layout:
 def _fit(dialect: Dialect, lines: list[str]) -> tuple[int, int]:
     """How many lines the dialect makes points of, and how many of them are equally wide."""
     rows = [row for row in map(dialect.split, lines) if sum(map(dialect.is_number, row)) >= 3]
+    # Numbers cut at their thousands separators still have the true separator between them.
+    rows = [
+        row for row in rows if not any(re.fullmatch(r"[\d.,]+([;|\t]-?[\d.,]+)+", c) for c in row)
+    ]
     return len(rows), max(Counter(map(len, rows)).values(), default=0)
 
 
@@ -83,7 +88,7 @@ def _without_points(lines: list[str], live: list[int]) -> Layout:
     if [lines[at].strip() for at in live] == ["0"]:
         return Layout(Dialect(), len(lines), None, ["x", "y", "z"], [0, 1, 2])
     shown = f" Line {live[-1] + 1} is {lines[live[-1]][:60]!r}" if live else ""
-    raise ValueError(f"no line has three plain numbers for x, y and z.{shown}")
+    raise ValueError(f"no line has x, y and z as numbers without thousands separators.{shown}")
 
 
 def _words(name: str) -> list[str]:
@@ -114,7 +119,7 @@ def _named(above: list[str], dialect: Dialect, rows: list[list[str]]) -> Layout:
         return Layout(dialect, len(above), header, names, axes, 0, degrees, (across, up))
     axes = _unnamed_axes(dialect, columns)
     last = len(above) - 1
-    if last in headers and not above[last].startswith(COMMENTS) and width > 3:
+    if last in headers and is_data(above[last]) and width > 3:
         return Layout(dialect, len(above), last, _distinct(headers[last]), axes)
     return Layout(dialect, len(above), None, _guessed(dialect, columns, axes), axes)
 

@@ -10,7 +10,7 @@ from planish.formats.names import COLOURS, NORMALS
 from planish.formats.output import Output
 from planish.formats.text.cells import Column, newline_of, open_text
 from planish.formats.text.rows import Sorter, stripped
-from planish.formats.text.vertices import MeshOrigin, rewrite, vertex_cloud, write_lines
+from planish.formats.text.vertices import MeshOrigin, own_origin, rewrite, vertex_cloud, write_lines
 from planish.formats.text.writer import coordinates
 
 _RECORDS = {
@@ -52,14 +52,13 @@ def read(path: Path) -> Iterator[Cloud]:
         tail=sorter.rest,
         keyword="v ",
         names=COLOURS if width == 6 and count else (),
-        count=count,
     )
     yield vertex_cloud(rows, origin, faces)
 
 
 def write(output: Output) -> None:
-    origin, faces = output.template.origin, output.template.faces
-    if isinstance(origin, MeshOrigin):
+    origin, faces = own_origin(output), output.template.faces
+    if origin:
         return rewrite(output, origin, origin.head)
     full = output.full_colour()
     normals = NORMALS if output.has(*NORMALS) else ()

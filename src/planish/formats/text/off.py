@@ -11,7 +11,7 @@ from planish.formats.names import COLOURS, NORMALS
 from planish.formats.output import Output
 from planish.formats.text.cells import Column, newline_of, open_text
 from planish.formats.text.rows import Sorter, as_text, stripped
-from planish.formats.text.vertices import MeshOrigin, rewrite, vertex_cloud, write_lines
+from planish.formats.text.vertices import MeshOrigin, own_origin, rewrite, vertex_cloud, write_lines
 from planish.formats.text.writer import coordinates
 
 # ModelNet's files have the counts on the keyword's line, with no space between.
@@ -51,14 +51,13 @@ def read(path: Path) -> Iterator[Cloud]:
         tail=as_text(lines[end:]),
         keyword="",
         names=names[: max(width - 3, 0)],
-        count=count,
     )
     yield vertex_cloud(rows, origin, faces)
 
 
 def write(output: Output) -> None:
-    origin, faces, extent = output.template.origin, output.template.faces, output.extent
-    if isinstance(origin, MeshOrigin) and (header := _HEADER.match(origin.head)):
+    origin, faces, extent = own_origin(output), output.template.faces, output.extent
+    if origin and (header := _HEADER.match(origin.head)):
         head = f"{origin.head[: header.start(3)]}{extent.count}{origin.head[header.end(3) :]}"
         return rewrite(output, origin, head)
     coloured = output.narrow_colours()

@@ -23,7 +23,6 @@ _NO_POSE = "0 0 0\n1 0 0\n0 1 0\n0 0 1\n1 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1\n"
 @dataclass(kw_only=True)
 class PtxOrigin(LinesOrigin):
     poses: list[Array] = field(default_factory=list)  # 4 x 4, for points as rows
-    count: int = 0
 
 
 def _placed(local: Array, pose: Array) -> Array:
@@ -42,7 +41,7 @@ def read(path: Path) -> Iterator[Cloud]:
     origin = PtxOrigin(format="PTX", description="PTX", records=records, gridded=True)
     with open_text(path) as file:
         numbered = ((n, line) for n, line in enumerate(file, 1) if line.strip("\ufeff \t\n"))
-        above, width = "", 0
+        above, width = "", -1
         while header := [line.lstrip("\ufeff") for _, line in islice(numbered, 10)]:
             origin.newline, above = newline_of(file), above + "".join(header)
             left = int(header[0]) * int(header[1])
@@ -60,17 +59,16 @@ def read(path: Path) -> Iterator[Cloud]:
                 rows = Rows(lines, [above] + [""] * (len(lines) - 1), [n for n, _ in batch])
                 with rows.located():
                     local, cells = _local(lines)
-                width, above, left = width or len(cells), "", left - len(lines)
+                width, above, left = len(cells) if width < 0 else width, "", left - len(lines)
                 cells = (cells + [["0"] * len(lines)] * width)[:width]
                 fields = {
                     name: _BLANKS.values(each) for name, each in zip(_FIELDS, cells, strict=False)
                 }
                 fields["scan"] = scan = np.full(len(lines), len(origin.poses) - 1, np.uint16)
-                origin.count += len(lines)
                 xyz = _placed(local, origin.poses[-1])
                 yield Cloud(xyz, fields, origin=origin, raw=rows.raw | {"scan": scan})
     origin.tail = above
-    if not origin.count:
+    if width < 0:
         raw = Rows([], [], []).raw | {"scan": np.empty(0, np.uint16)}
         yield Cloud(np.empty((0, 3)), origin=origin, raw=raw)
 
@@ -83,11 +81,9 @@ def write(output: Output) -> None:
     with open_text(output.path, "w", origin.newline) as file:
         for chunk in output.chunks:
             for scan in np.unique(chunk.raw["scan"]):
-                part = chunk[chunk.raw["scan"] == scan]
+                part = chunk.part(chunk.raw["scan"] == scan)
                 file.write(as_text(_respelled(output, part, origin.poses[scan]), part))
         file.write(origin.tail)
-    if origin.count != output.extent.count:
-        raise ValueError("a PTX scan is a grid. Set unwanted points to NaN, and keep their rows")
     return None
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from planish.cloud import Cloud
 from planish.formats.registry import format_of
 from planish.formats.text.cells import newline_of, open_text
-from planish.formats.text.layout import BLANK, COMMENTS, Layout, layout_of
+from planish.formats.text.layout import BLANK, Layout, is_data, layout_of
 from planish.formats.text.rows import TEXT_CHUNK, LinesOrigin, Sorter, as_text, stripped
 
 _SAMPLE = 1000  # lines, within which the points must start
@@ -26,10 +26,6 @@ class TableOrigin(LinesOrigin):
 
 def is_count(line: str) -> bool:
     return line.strip(BLANK).isdecimal()
-
-
-def _is_row(line: str) -> object:
-    return line.strip(BLANK) and not line.lstrip().startswith(COMMENTS)
 
 
 def read(path: Path) -> Iterator[Cloud]:
@@ -55,7 +51,7 @@ def read(path: Path) -> Iterator[Cloud]:
             mark=mark,
             counted=bool(counts),
         )
-        is_row = (lambda line: _is_row(line) and not is_count(line)) if counts else _is_row
+        is_row = (lambda line: is_data(line) and not is_count(line)) if counts else is_data
         sorter = Sorter(is_row, layout.first + 1)
         lines += stripped(islice(file, TEXT_CHUNK))
         while True:

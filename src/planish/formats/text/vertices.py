@@ -19,7 +19,7 @@ BLANKS = Dialect()
 class MeshOrigin(LinesOrigin):
     keyword: str  # that starts a vertex's line
     names: Sequence[str]  # of the columns after x, y and z
-    count: int
+    faces: Array | None = None  # as they were read, and as `head` and `tail` spell them
 
 
 def vertex_cloud(rows: Rows, origin: MeshOrigin, faces: list[Array]) -> Cloud:
@@ -38,16 +38,23 @@ def vertex_cloud(rows: Rows, origin: MeshOrigin, faces: list[Array]) -> Cloud:
     fields = {name: BLANKS.values(each) for name, each in zip(origin.names, cells[3:], strict=True)}
     if faces and not 0 <= (used := np.concatenate(faces)).min() <= used.max() < len(xyz):
         raise ValueError("its faces refer to vertices that it does not have")
-    origin.indexed = origin.indexed or bool(faces)
+    origin.indexed, origin.faces = origin.indexed or bool(faces), polygons(faces) if faces else None
     raw = rows.raw | {"rest": np.array(rests, object)}
-    return Cloud(xyz, fields, faces=polygons(faces) if faces else None, origin=origin, raw=raw)
+    return Cloud(xyz, fields, faces=origin.faces, origin=origin, raw=raw)
+
+
+def own_origin(output: Output) -> MeshOrigin | None:
+    """The origin, if its lines still describe the cloud."""
+    origin, cloud = output.template.origin, output.template
+    if not isinstance(origin, MeshOrigin):
+        return None
+    if origin.faces is cloud.faces and output.has(*origin.names):
+        return origin
+    output.losses += origin.records
+    return None
 
 
 def rewrite(output: Output, origin: MeshOrigin, head: str) -> None:
-    if origin.indexed and origin.count != output.extent.count:
-        raise ValueError("its other lines refer to vertices by number, so none can be left out")
-    if not set(origin.names) <= set(output.template.fields):
-        raise ValueError(f"its vertices need the fields {', '.join(origin.names)}")
     output.only(origin.names)
     with open_text(output.path, "w", origin.newline) as file:
         file.write(head)

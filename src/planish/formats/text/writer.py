@@ -8,7 +8,7 @@ from planish.formats.output import Output, column
 from planish.formats.text.cells import Column, Dialect, open_text
 from planish.formats.text.layout import uncommented
 from planish.formats.text.reader import TableOrigin, is_count
-from planish.formats.text.rows import as_text
+from planish.formats.text.rows import as_text, stripped
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 
@@ -64,7 +64,7 @@ def _rewrite(output: Output, origin: TableOrigin) -> None:
     kept = [at for at, name in enumerate(layout.names) if at in layout.axes or name in fields]
     added = output.columns(layout.names, forbidden=r"[\r\n]", text=True)
     decimals = dict(zip(layout.axes, output.decimals(max(layout.decimals, 3)), strict=True))
-    head = origin.head.splitlines()
+    head = stripped([origin.head])
     if layout.header is not None and (added or len(kept) < len(layout.names)):
         prefix = head[layout.header].removesuffix(uncommented(head[layout.header]))
         names = [layout.names[at] for at in kept] + list(added)

@@ -65,29 +65,24 @@ def point_to_mesh(points: Array, mesh: Mesh, published: bool) -> float:
     )
 
 
-def _twins(mesh: Mesh) -> Array:
+def connected(mesh: Mesh) -> tuple[Array, Array, Array, Array]:
+    """A mesh as `triangles.geodesic` takes it, with equal vertices joined."""
     faces = distinct(mesh.vertices)[1].astype(np.int64)[mesh.faces]
-    starts, ends = faces.ravel(), np.roll(faces, -1, 1).ravel()
-    keys = np.minimum(starts, ends) * len(mesh.vertices) + np.maximum(starts, ends)
-    order, twins = np.argsort(keys), np.full(len(keys), -1)
-    pairs = np.flatnonzero(np.diff(keys[order]) == 0)
-    twins[order[pairs]], twins[order[pairs + 1]] = order[pairs + 1], order[pairs]
-    return twins
+    corners = np.argsort(faces, axis=None)
+    starts = np.searchsorted(faces.ravel()[corners], np.arange(len(mesh.vertices) + 1))
+    return mesh.triangles, faces, corners, starts
 
 
 def uniformity(points: Array, mesh: Mesh) -> list[float]:
     """PU-GAN's measure times 10, on geodesic disks of each of the `DISK_SHARES` of the area."""
     points, mesh = _in_unit_sphere(points, mesh)
     faces, _, spots = _closest(points[:, None], mesh.triangles)
-    radii, twins = np.sqrt(np.array(DISK_SHARES) * mesh.areas.sum() / np.pi), _twins(mesh)
+    radii, joined = np.sqrt(np.array(DISK_SHARES) * mesh.areas.sum() / np.pi), connected(mesh)
     around = neighbours.nearest(spots, 8)[0]
     scores: list[list[float]] = [[] for _ in radii]
     for seed, face in zip(*mesh.sample(_DISKS, np.random.default_rng(0)), strict=True):
-        images = triangles.unfold(mesh.triangles, twins, face, seed, radii[-1])
-        rows = np.flatnonzero(np.isfinite(images[:, 0])[faces])
-        along = np.full(len(points) + 1, np.inf)
-        along[rows] = np.linalg.norm(spots[rows] - images[faces[rows]], axis=1)
-        rows = rows[along[rows] < radii[-1]]
+        along = np.append(triangles.geodesic(joined, seed, face, radii[-1], spots, faces), np.inf)
+        rows = np.flatnonzero(along < radii[-1])
         gaps = np.linalg.norm(spots[around[rows]] - spots[rows, None], axis=2)
         for share, radius, kept in zip(DISK_SHARES, radii, scores, strict=True):
             inside = along[rows] < radius

@@ -81,8 +81,8 @@ class _Builder:
             self.unit(f"{prefix}feat_Conv.{index}.convs.1", hidden, new)
             h = new if new == _STAGE_END else h + new
             self.unit(f"{prefix}AdaptConv.{index}.convs.0", h, 64)
-            # Moves are a hundredth of the unit sphere, so the features must start as small.
-            self.unit(f"{prefix}AdaptConv.{index}.convs.1", 64, width, gain=0.01)
+            # Moves are a hundredth of the unit sphere, so the features start small.
+            self.unit(f"{prefix}AdaptConv.{index}.convs.1", 64, width, gain=0.3)
         for index in range(layout.invertible_layers):
             for at in (0, 2):
                 self.block(f"{prefix}flow_assemblies.{index}.chain", at, width)

@@ -7,7 +7,7 @@ from planish.arrays import Array
 
 def foliage(count: int, rng: np.random.Generator) -> Array:
     """About `count` points of a bush, a canopy or twigs, at a spacing near 1 and above z = 0."""
-    kind = (_bushes, _canopy, _canopy, _twigs)[rng.integers(4)]
+    kind = (_bushes, _bushes, _canopy, _canopy, _twigs)[rng.integers(5)]
     points = kind(count, rng)
     if rng.random() < 0.4:  # leaves come in tufts
         tuft = rng.integers(2, 12)
@@ -17,7 +17,9 @@ def foliage(count: int, rng: np.random.Generator) -> Array:
 
 
 def _bushes(count: int, rng: np.random.Generator) -> Array:
-    """Filled ellipsoids, or a filled block."""
+    """Filled ellipsoids, a filled block, or a haze too wide to be a surface's noise."""
+    if count > 1500 and rng.random() < 0.4:
+        return rng.normal(size=(count, 3)) * rng.uniform(0.8, 1.25, 3) * 0.6 * np.cbrt(count)
     if rng.random() < 0.3:
         return (rng.random((count, 3)) - 0.5) * rng.uniform(0.7, 1.5, 3) * 1.8 * np.cbrt(count)
     bushes = rng.integers(1, 6)

@@ -11,15 +11,19 @@ from planish.arrays import Array
 from planish.errors import InputError
 from planish.kernels.order import distinct
 from planish.points.estimate import ESTIMATE, Model
-from planish.points.tiling.index import Index
-from planish.points.tiling.partition import Sample, by_tile, cuts
+from planish.points.sampling import Sample
+from planish.points.strays import stray_finder
+from planish.points.tiling.index import Index, prepared
+from planish.points.tiling.partition import Cut, by_tile, cells, cuts
 from planish.points.tiling.spool import XYZ, Spool
 from planish.points.tiling.workers import Workers
+from planish.threads import in_parallel
 
 FEWEST = 64  # distinct points, below which a surface cannot be told from its noise
 MOST = 2_000_000_000  # rows are counted in 32 bits
 _HUGE = 1e15  # larger coordinates are placeholders
 _CHUNK = 1 << 19
+_AT_ONCE = 8  # tiles that are sorted in parallel
 
 Progress = Callable[[str, int, int | None], None]  # the stage, the points done, and of how many
 
@@ -69,7 +73,7 @@ class TiledCloud(ExitStack):
         self._zeros += int(zeros.sum())
         self._points.append(points)
         self._usable.append(usable)
-        self.sample.add(points[usable & ~zeros])
+        self.sample.add(points, usable & ~zeros)
 
     def truncate(self, count: int) -> None:
         """Take back the rows after the first `count`."""
@@ -85,17 +89,21 @@ class TiledCloud(ExitStack):
         """Run the model on the points as `metric` maps them."""
         chunks = [(at, min(at + _CHUNK, len(self))) for at in range(0, len(self), _CHUNK)]
         order, index = self._spool(np.int32), Index(self._spool)
+        cut = self._cuts(model, metric)
         with closing(Spool(XYZ, self._folder)) as grouped:
-            runs = self._group(chunks, model, metric, grouped, order, progress)
-            for own in runs:
-                points = np.concatenate([grouped.read(*run) for run in own])
-                index.add(points, alone=len(runs) == 1)
+            by_cell = self._group(chunks, cut, metric, grouped, order, progress)
+            corners = cells(cut, np.array([[-np.inf] * 3, [np.inf] * 3]))
+            runs = list(by_cell.values())
+            members = (np.concatenate([grouped.read(*run) for run in own]) for own in runs)
+            ready = in_parallel(prepared, members, min(workers.threads, _AT_ONCE))
+            for cell, (points, ranked, places) in zip(by_cell, ready, strict=True):
+                index.add(points, ranked, places, corners[cell])
                 progress("sorting", index.size, len(self))
         if index.size >= FEWEST:
             tiles, done = index.with_overlap(model.hops, model.tile // 2), 0
             progress("denoising", 0, len(self))
             for tile, estimates in enumerate(workers.estimate(model, tiles)):
-                rows = estimates[index.places(tile)]
+                rows = estimates.take(index.places(tile))
                 sizes = np.cumsum([stop - start for start, stop in runs[tile]])
                 for (start, _), part in zip(runs[tile], np.split(rows, sizes), strict=False):
                     self._estimates.write(start, part)
@@ -105,39 +113,56 @@ class TiledCloud(ExitStack):
             estimates, rows = unknown(stop - start), order.read(start, stop)
             if index.size >= FEWEST:
                 rows = rows[rows >= 0]
-                estimates[rows] = self._estimates.read(start, start + len(rows))
+                estimates.put(rows, self._estimates.read(start, start + len(rows)))
             self._estimates.write(start, estimates)
+
+    def find_strays(self, metric: Callable[[Array], Array] = np.asarray) -> None:
+        """Add to each estimate's `stray` what only the whole cloud shows."""
+
+        def seen(points: Array, estimates: Array) -> tuple[Array, Array]:
+            rows = ~np.isnan(estimates["noise"])
+            return metric(points[rows]), estimates[rows]
+
+        if np.isnan(self.spacing):
+            return
+        stray, start = stray_finder(seen(*chunk) for chunk in self.chunks(0, len(self))), 0
+        for points, estimates in self.chunks(0, len(self)):
+            estimates["stray"][~np.isnan(estimates["noise"])] = stray(*seen(points, estimates))
+            self._estimates.write(start, estimates)
+            start += len(points)
+
+    def _cuts(self, model: Model, metric: Callable[[Array], Array]) -> Cut | None:
+        sample = metric(self.sample.rows) if len(self) > model.whole else np.empty((0, 3))
+        sample = sample[distinct(sample)[0]]
+        count = len(sample) / self.sample.share
+        return cuts(sample, 1 if count <= model.whole else int(np.ceil(count / model.tile)))
 
     def _group(
         self,
         chunks: list[tuple[int, int]],
-        model: Model,
+        cut: Cut | None,
         metric: Callable[[Array], Array],
         grouped: Spool,
         order: Spool,
         progress: Progress,
-    ) -> list[list[tuple[int, int]]]:
-        """Sort each chunk's usable rows by tile, and return the runs that each tile has."""
-        sample = metric(self.sample.rows) if chunks else np.empty((0, 3))
-        sample = sample[distinct(sample)[0]]
-        count = len(sample) / self.sample.share
-        cut = cuts(sample, 1 if count <= model.whole else int(np.ceil(count / model.tile)))
+    ) -> dict[int, list[tuple[int, int]]]:
+        """Sort each chunk's usable rows by tile, and return the runs of each tile that has any."""
         runs: dict[int, list[tuple[int, int]]] = {}
         for start, stop in chunks:
             points, usable = self._points.read(start, stop), self._usable.read(start, stop)
             if self._zeros > 1:  # one point may lie there, but a pile is a scanner's "no return"
                 usable &= ~measured(points)[1]
             rows = np.flatnonzero(usable)
-            points = metric(points[rows])
+            points = metric(points.take(rows, 0))
             tiles, at = by_tile(cut, points, np.arange(len(rows))), start
             for tile, members in enumerate(tiles):
                 if len(members):
                     runs.setdefault(tile, []).append((at, at := at + len(members)))
             members = np.concatenate(tiles)
-            grouped.write(start, points[members])
+            grouped.write(start, points.take(members, 0))
             order.append(np.concatenate([rows[members], np.full(stop - at, -1)]))
             progress("tiling", stop, len(self))
-        return [runs[tile] for tile in sorted(runs)]
+        return dict(sorted(runs.items()))
 
     def read(self, start: int, stop: int) -> tuple[Array, Array]:
         """Those rows as they were added, and their estimates."""

@@ -13,8 +13,16 @@ from planish.kernels.simd import LANES
 from planish.points.tiling.spool import Spool
 
 _NEIGHBOURS = 32  # that one hop reaches
+_RUN = 64  # points in spatial order, whose box is then wider than any of their neighbourhoods
 _NODE = LANES**3  # points under a node of the tree, whose runs each tile's order should match
 _SPACING_SAMPLE = 50_000
+
+
+def prepared(points: Array) -> tuple[Array, Array, Array]:
+    """The distinct points, their spatial order, and each row's place among them."""
+    firsts, places = distinct(points)
+    points = points.take(firsts, 0)
+    return points, spatial_order(points), places
 
 
 class Index:
@@ -22,24 +30,30 @@ class Index:
         self._leaves, self._places = spool((np.float64, (3, LANES))), spool(np.int32)
         self._unfinished = np.empty((0, 3))  # the points of the last leaf
         self._starts, self._added = [0], [0]  # of each tile: distinct points, and points as added
+        self._cells: list[Array] = []
         self._gaps: list[Array] = []
+        self._whole: Array | None = None
 
     @property
     def size(self) -> int:
         return self._starts[-1]
 
-    def add(self, points: Array, alone: bool) -> None:
-        """The next tile. If it is `alone`, its points keep their order."""
-        firsts, places = distinct(points)
-        order = np.arange(len(firsts))
-        if not alone:
-            order = np.roll(spatial_order(points[firsts]), -self.size % _NODE)
-        self._places.append(np.argsort(order)[places])
-        pending = np.concatenate([self._unfinished, points[firsts[order]]])
+    def add(self, points: Array, order: Array, places: Array, cell: Array) -> None:
+        """The next tile, as `prepared` gives it, and the corners of the space that it fills."""
+        order = np.roll(order, -self.size % _NODE)
+        if np.isinf(cell).all():  # the only tile keeps its order, in which PD-LTS picks its seeds
+            self._whole = points
+        else:
+            ranks = np.empty(len(order), np.int32)
+            ranks[order] = np.arange(len(order))
+            places = ranks.take(places)
+        self._places.append(places)
+        pending = np.concatenate([self._unfinished, points.take(order, 0)])
         self._leaves.write(self.size // LANES, leaves_of(pending))
         self._unfinished = pending[len(pending) // LANES * LANES :]
-        self._starts.append(self.size + len(firsts))
+        self._starts.append(self.size + len(points))
         self._added.append(self._places.size)
+        self._cells.append(cell)
 
     def with_overlap(self, hops: int, most: int) -> Iterator[Array]:
         """Each tile's points, then those within `hops` of them, which stop growing past `most`.
@@ -47,27 +61,25 @@ class Index:
         Counting hops rather than distance gives sparse and dense parts the context that each needs.
         """
         tree = Tree(self._leaves.view(), self.size)
-        for start, stop in pairwise(self._starts):
+        for (start, stop), cell in zip(pairwise(self._starts), self._cells, strict=True):
             tree.leaves = self._leaves.view()
-            own = frontier = np.arange(start, stop)
-            overlap = own[:0]
-            for _ in range(hops if len(own) < self.size else 0):
+            leaves = tree.leaves[start // LANES : -(-stop // LANES)]
+            own = leaves.transpose(0, 2, 1).reshape(-1, 3)[start % LANES :][: stop - start]
+            self._gaps.append(tree.nearest(own[:: 1 + self.size // _SPACING_SAMPLE].copy(), 1)[1])
+            if self._whole is not None:
+                yield self._whole
+                return
+            frontier = start + _near_border(own, cell, -start % _RUN)
+            overlap = frontier[:0]
+            for _ in range(hops):
                 found = tree.nearest(tree.points(frontier), _NEIGHBOURS + 1)[0]
-                found = found[(found - start).view(np.uint32) >= stop - start]
-                frontier = np.setdiff1d(found[found >= 0], overlap)
-                overlap = np.union1d(overlap, frontier)
+                found = np.sort(found[(found >= stop) | ((0 <= found) & (found < start))])
+                found = found[np.diff(found, prepend=-1) > 0]
+                frontier = np.setdiff1d(found, overlap, assume_unique=True)
+                overlap = np.concatenate([overlap, frontier])
                 if len(overlap) > most:
                     break
-            points = tree.points(np.concatenate([own, overlap]))
-            self._measure(points[: len(own)], tree if len(own) < self.size else None)
-            yield points
-
-    def _measure(self, points: Array, tree: Tree | None) -> None:
-        if tree is None:
-            points = points[spatial_order(points)]
-            tree = Tree.of(points)
-        asked = np.ascontiguousarray(points[:: 1 + self.size // _SPACING_SAMPLE])
-        self._gaps.append(tree.nearest(asked, 1)[1])
+            yield np.concatenate([own, tree.points(overlap)])
 
     @property
     def spacing(self) -> float:
@@ -77,3 +89,16 @@ class Index:
     def places(self, tile: int) -> Array:
         """Where each point that was added lies in that tile's part of `with_overlap`."""
         return self._places.read(self._added[tile], self._added[tile + 1])
+
+
+def _near_border(points: Array, cell: Array, first: int) -> Array:
+    """All rows that could have a neighbour outside `cell`. Whole runs begin at row `first`."""
+    count = max(len(points) - first, 0) // _RUN
+    runs = points[first : first + count * _RUN].T.reshape(3, count, _RUN).copy()
+    low, high = runs.min(2).T, runs.max(2).T
+    margin = np.minimum(low - cell[0], cell[1] - high).min(1)
+    near = np.ones(len(points), bool)
+    near[first : first + count * _RUN] = np.repeat(
+        margin <= np.linalg.norm(high - low, axis=1), _RUN
+    )
+    return np.flatnonzero(near)

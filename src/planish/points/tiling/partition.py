@@ -7,24 +7,6 @@ import numpy as np
 from planish.arrays import Array
 
 
-class Sample:
-    """An even random share of a stream of rows: at least `size` of them, and under twice that."""
-
-    def __init__(self, size: int) -> None:
-        self._size, self._rng, self._parts = size, np.random.default_rng(0), list[Array]()
-        self.share = 1.0
-
-    def add(self, rows: Array) -> None:
-        self._parts.append(rows[self._rng.random(len(rows)) < self.share])
-        while sum(map(len, self._parts)) >= 2 * self._size:
-            self._parts = [part[self._rng.random(len(part)) < 0.5] for part in self._parts]
-            self.share /= 2
-
-    @property
-    def rows(self) -> Array:
-        return np.concatenate(self._parts)
-
-
 @dataclass
 class Cut:
     """A plane, with a further cut or a tile on each side."""
@@ -49,5 +31,14 @@ def by_tile(cut: Cut | None, points: Array, rows: Array) -> list[Array]:
     """Those of `rows` that fall in each tile."""
     if cut is None:
         return [rows]
-    below = points[:, cut.axis][rows] < cut.at
+    below = points[:, cut.axis].take(rows) < cut.at
     return by_tile(cut.below, points, rows[below]) + by_tile(cut.above, points, rows[~below])
+
+
+def cells(cut: Cut | None, box: Array) -> list[Array]:
+    """The low and high corner of each tile, within those of `box`."""
+    if cut is None:
+        return [box]
+    below, above = box.copy(), box.copy()
+    below[1, cut.axis] = above[0, cut.axis] = cut.at
+    return cells(cut.below, below) + cells(cut.above, above)

@@ -16,7 +16,7 @@ from planish.points.training.shapes import EVEN_COUNTS, Shape, Surface
 Rng = np.random.Generator
 
 # The share of each kind of crop. A kind that the data cannot supply is left out.
-MIX = {"cloud": 0.40, "even": 0.20, "random": 0.06, "scan": 0.26, "foliage": 0.08}
+MIX = {"cloud": 0.40, "even": 0.20, "random": 0.06, "scan": 0.23, "foliage": 0.11}
 _SITES = 120
 
 
@@ -29,9 +29,22 @@ class Crop:
     normals: Array  # zero off a surface
     noise: Array  # standard deviation across the surface
     stray: Array
+    in_volume: Array
     even: bool = False  # whether the clean points are evenly spaced
 
-    def plus(self, noisy: Array, clean: Array, noise: float = 0, stray: bool = False) -> "Crop":
+    @classmethod
+    def of(cls, noisy: Array, clean: Array, normals: Array, noise: Array | float) -> "Crop":
+        none = np.zeros(len(clean), bool)
+        return cls(noisy, clean, normals, noise + none, none, none)
+
+    def plus(
+        self,
+        noisy: Array,
+        clean: Array,
+        noise: float = 0,
+        stray: bool = False,
+        volume: bool = False,
+    ) -> "Crop":
         """With more points that belong to no surface."""
         return Crop(
             np.concatenate([self.noisy, noisy]),
@@ -39,6 +52,7 @@ class Crop:
             np.concatenate([self.normals, np.zeros_like(clean)]),
             np.append(self.noise, np.full(len(clean), noise)),
             np.append(self.stray, np.full(len(clean), stray)),
+            np.append(self.in_volume, np.full(len(clean), volume)),
             self.even,
         )
 
@@ -99,8 +113,7 @@ class Crops:
         rows = np.argpartition(np.square(noisy - seed).sum(1), self.size - 1)[: self.size]
         turn, size = np.linalg.qr(rng.normal(size=(3, 3)))[0], rng.uniform(0.8, 1.2)
         noisy, clean = ((points[rows] - seed) @ turn * size for points in (noisy, clean))
-        noise, stray = np.full(self.size, sigma * size), np.zeros(self.size, bool)
-        return Crop(noisy, clean, np.zeros_like(clean), noise, stray, even=True)
+        return Crop.of(noisy, clean, np.zeros_like(clean), sigma * size)
 
     def _random(self, shape: Shape, rng: Rng) -> tuple[Surface, None]:
         """Independent points, as from photogrammetry or many merged passes."""
@@ -128,15 +141,18 @@ class Crops:
         return Surface(points[rows], normals[rows]), rays[rows]
 
     def _foliage(self, rng: Rng) -> Crop:
-        """A volume, often over a patch of slightly noisy ground."""
-        count = self.size // 3 if rng.random() < 0.5 else 0
-        leaves = foliage(self.size - count, rng)
+        """Part of a large volume, or a small one, often over slightly noisy ground."""
+        if rng.random() < 0.55:
+            leaves, count = foliage(int(self.size * _log_uniform(rng, 1.5, 16)), rng), 0
+            leaves = _piece(Surface(leaves, leaves), int(1.5 * self.size), rng).points
+        else:
+            count = self.size // 3 if rng.random() < 0.7 else 0
+            leaves = foliage(self.size - count, rng)
         low, high = np.percentile(leaves, [3, 97], axis=0)
         ground = rng.uniform(low, high, (count, 3)) * (1, 1, 0) - (0, 0, rng.uniform(-1, 6))
         noise, up = _log_uniform(rng, 0.02, 0.3), np.tile([0.0, 0.0, 1.0], (count, 1))
         noisy = ground + rng.normal(0, noise, (count, 1)) * up
-        crop = Crop(noisy, ground, up, np.full(count, noise), np.zeros(count, bool))
-        return crop.plus(leaves, leaves)
+        return Crop.of(noisy, ground, up, noise).plus(leaves, leaves, volume=True)
 
 
 def _slight(rng: Rng) -> float:
@@ -196,7 +212,7 @@ def _spoil(surface: Surface, level: float, rays: Array | None, rng: Rng, plain: 
         depth = noisy @ axis / step + rng.random()
         noisy = noisy + ((depth.round() - depth) * step)[:, None] * rays
         noise = np.hypot(noise, step / 12**0.5 * (normals @ axis))
-    crop = Crop(noisy, clean, normals, noise, np.zeros(count, bool))
+    crop = Crop.of(noisy, clean, normals, noise)
     if not plain and rng.random() < 0.2:
         crop = _with_wire(crop, spacing, float(sigma.mean()), rng)
     if not plain and rng.random() < 0.5:

@@ -32,7 +32,7 @@ def _single(array: Array) -> Tensor:
 def crop_loss(
     architecture: network.Architecture, weights: network.Weights, crops: Sequence[Crop]
 ) -> Tensor:
-    """Distance to a target point and to the surface, and the error of the noise and stray heads.
+    """Distance to a target point and to the surface, and the errors in noise level and kind.
 
     Where the clean points are evenly spaced, targets are matched one to one, which rewards sliding
     into even spacing. Elsewhere a point's target is its own source, so scan lines stay in place.
@@ -43,9 +43,9 @@ def crop_loss(
     rows = distinct(noisy)[0]
     rows = rows[spatial_order(noisy[rows])]
     noisy, which = noisy[rows], which[rows]
-    clean, normals, noise, stray = (
+    clean, normals, noise, stray, in_volume = (
         np.concatenate([getattr(crop, name) for crop in crops])[rows]
-        for name in ("clean", "normals", "noise", "stray")
+        for name in ("clean", "normals", "noise", "stray", "in_volume")
     )
     clean += offset[rows]
 
@@ -79,10 +79,12 @@ def crop_loss(
     by_stage = torch.tensor([_EARLY] * (len(stages) - 1) + [1.0])
 
     level = _single(np.log(noise / scale + network.NOISE_FLOOR) + network.NOISE_SHIFT)
-    logit = block.scalars[:, network.STRAY_CHANNEL] - network.STRAY_SHIFT
+    logits = block.scalars[:, [network.STRAY_CHANNEL, network.VOLUME_CHANNEL]] - network.LOGIT_SHIFT
+    kinds = _single(np.column_stack([stray, in_volume]))
+    wrong = functional.binary_cross_entropy_with_logits(logits, kinds, reduction="none").mean(0)
     return (
         by_stage @ errors @ by_crop
         + 0.015
         * functional.smooth_l1_loss(block.scalars[:, network.NOISE_CHANNEL], level, beta=0.3)
-        + 0.2 * functional.binary_cross_entropy_with_logits(logit, _single(stray))
+        + wrong @ torch.tensor([0.2, 0.12])
     )

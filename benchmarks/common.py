@@ -1,0 +1,59 @@
+"""What the benchmarks share: the peers, timing and tables."""
+
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import planish
+
+SHARED = Path(__file__).parents[2] / "shared" / "points"
+PLANISH = [sys.executable, "-m", "planish"]
+
+
+def table(header, rows):
+    print("\n| " + " | ".join(header) + " |\n|" + "---|" * len(header))
+    for row in rows:
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+def rms(values):
+    return np.sqrt(np.mean(np.square(values)))
+
+
+def timed(function, *arguments, clock=time.process_time, **options):
+    """The result, and the seconds that it took."""
+    start = clock()
+    return function(*arguments, **options), clock() - start
+
+
+def ours(points):
+    """Here and below: the denoised points, and the CPU-seconds with search but without files."""
+    return timed(planish.denoise, points, threads=1)
+
+
+def jet(points, k=64):
+    from CGAL.CGAL_Kernel import Point_3
+    from CGAL.CGAL_Point_set_3 import Point_set_3
+    from CGAL.CGAL_Point_set_processing_3 import jet_smooth_point_set
+
+    cloud = Point_set_3()
+    for row in points.tolist():
+        cloud.insert(Point_3(*row))
+    _, seconds = timed(jet_smooth_point_set, cloud, k)
+    return np.array([(p.x(), p.y(), p.z()) for p in cloud.points()]), seconds
+
+
+def mls(points, radius):
+    """PCL's moving least squares, of second order. It drops points with few neighbours."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, result = Path(folder, "in.pcd"), Path(folder, "out.pcd")
+        planish.write(source, points.astype(np.float32))
+        command = ["pcl_mls_smoothing", source, result, "-radius", str(radius)]
+        log = subprocess.run([*command, "-polynomial_order", "2"], capture_output=True, text=True)
+        milliseconds = re.search(r"Computing smoothed.*?done, ([\d.]+) ms", log.stdout, re.S)
+        return planish.read(result).xyz, float(milliseconds[1]) / 1000

@@ -1,0 +1,50 @@
+"""Points per CPU-second beside the peers, the gain from threads, and the command's start-up."""
+
+import os
+import subprocess
+import tempfile
+import time
+
+import numpy as np
+from common import PLANISH, jet, mls, ours, table, timed
+
+import planish
+from planish.points import neighbours
+from planish.points.simulation import tripod
+
+clean, rays = tripod.scan(200_000)
+noise = np.random.default_rng(0).normal(0, 0.5 * neighbours.spacing(clean), (len(clean), 1))
+points = clean + noise * rays
+radius = np.median(neighbours.nearest(points, 30)[1])
+planish.denoise(points[:5000])
+
+methods = {
+    "planish": ours,
+    "CGAL jet, k = 64": jet,
+    "PCL MLS, about 30 neighbours": lambda p: mls(p, radius),
+}
+table(
+    [f"{len(points):,} points, best of 3", "points per CPU-second"],
+    (
+        [name, f"{len(points) / min(method(points)[1] for _ in range(3)):,.0f}"]
+        for name, method in methods.items()
+    ),
+)
+
+
+def wall(function, *arguments, repeats=3, **options):
+    runs = (timed(function, *arguments, clock=time.perf_counter, **options) for _ in range(repeats))
+    return f"{min(seconds for _, seconds in runs):.2f}"
+
+
+with tempfile.TemporaryDirectory() as folder:
+    planish.write(f"{folder}/in.laz", points[:10_000])
+    command = [*PLANISH, "denoise", f"{folder}/in.laz", "-o", f"{folder}/out.laz", "-q"]
+    fresh = {"env": os.environ | {"NUMBA_CACHE_DIR": folder}, "check": True}
+    rows = [
+        ["those points, 1 thread", wall(planish.denoise, points, threads=1)],
+        ["those points, 2 threads", wall(planish.denoise, points, threads=2)],
+        ["the command on 10,000, first run", wall(subprocess.run, command, repeats=1, **fresh)],
+        ["the command on 10,000, later runs", wall(subprocess.run, command, **fresh)],
+    ]
+table(["", "seconds"], rows)

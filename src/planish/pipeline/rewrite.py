@@ -1,0 +1,109 @@
+"""Writing one file of an estimated cloud again, and summing up what changed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from planish.arrays import Array
+from planish.cloud import Cloud
+from planish.errors import ReadError
+from planish.formats.output import Extent
+from planish.formats.reading import chunks
+from planish.formats.writing import Export
+from planish.pipeline.edit import Change, Editor
+from planish.pipeline.summary import Summary
+from planish.points.sampling import Sample
+from planish.points.tiling.cloud import FEWEST, Progress, TiledCloud
+from planish.report.clouds import CloudReport
+
+_RESOLUTION = 1 / 200  # of the spacing: the rounding that an output may add
+
+
+@dataclass
+class Source:
+    """A file, and its rows in the cloud."""
+
+    path: Path
+    export: Export
+    template: Cloud
+    start: int
+    stop: int
+
+
+@dataclass
+class _Tally:
+    extent: Extent = field(default_factory=Extent)
+    sample: Sample = field(default_factory=lambda: Sample(100_000))  # noise and distance moved
+    untouched: int = 0
+    outliers: int = 0
+    most: float = 0
+
+    def add(self, estimates: Array, change: Change) -> None:
+        seen = ~np.isnan(estimates["noise"])
+        self.extent.add(change.xyz[change.kept])
+        self.sample.add(np.column_stack([estimates["noise"], change.distance]), seen)
+        self.untouched += int((~seen).sum())
+        self.outliers += int(change.outlier.sum())
+        self.most = max(self.most, float(change.distance.max()))
+
+
+def rewrite(cloud: TiledCloud, source: Source, editor: Editor, progress: Progress) -> Summary:
+    frame, options, tally = editor.frame, editor.options, _Tally()
+    for points, estimates in cloud.chunks(source.start, source.stop):
+        tally.add(estimates, editor.change(points, estimates))
+    report = CloudReport(cloud.sample.rows, frame.flat) if options.report else None
+
+    def edited() -> Iterator[Cloud]:
+        for chunk, estimates in _again(cloud, source, progress):
+            change = editor.change(chunk.xyz, estimates)
+            if report:
+                report.add(chunk, change.moves, estimates["noise"])
+            yield editor.edited(chunk, estimates, change)
+
+    enough = not np.isnan(cloud.spacing)
+    resolution = cloud.spacing * _RESOLUTION / frame.lengths(np.array(tally.extent.bounds)).max(0)
+    output = source.export.write(edited(), tally.extent, resolution if enough else None)
+    noise, moved = (
+        tally.sample.rows.T if tally.untouched < source.stop - source.start else ([np.nan], [0])
+    )
+    notes = [frame.note] if frame.note else []
+    if not enough:
+        notes.append(f"with under {FEWEST} distinct points to go by, none is moved")
+    elif editor.steps is not None and np.median(noise) < editor.steps[2] * frame.up:
+        notes.append(
+            f"moves snap to the file's grid of {editor.steps[2]:g}, coarser than the noise"
+        )
+    summary = Summary(
+        input=source.path,
+        output=source.export.path,
+        points=source.stop - source.start,
+        written=tally.extent.count - output.dropped,
+        untouched=tally.untouched,
+        outliers=None if options.outliers == "keep" else tally.outliers,
+        unit=frame.unit,
+        spacing=cloud.spacing,
+        noise=float(np.median(noise)),
+        moved_median=float(np.median(moved)),
+        moved_95=float(np.percentile(moved, 95)),
+        moved_most=tally.most,
+        notes=notes + output.notes,
+        losses=output.losses,
+    )
+    if report and options.report:
+        report.write(Path(options.report), source.path.name, summary.entries(), frame.unit)
+    return summary
+
+
+def _again(cloud: TiledCloud, source: Source, progress: Progress) -> Iterator[tuple[Cloud, Array]]:
+    """The file's chunks, each with its estimates."""
+    changed, at = ReadError(f"{source.path} changed while it was being denoised"), source.start
+    for chunk in chunks(source.path):
+        points, estimates = cloud.read(at, at := min(at + len(chunk), source.stop))
+        if points.tobytes() != chunk.xyz.tobytes():
+            raise changed
+        yield chunk, estimates
+        progress("writing", at - source.start, source.stop - source.start)
+    if at < source.stop:
+        raise changed

@@ -1,0 +1,45 @@
+"""Keeping a bounded part of a stream of rows."""
+
+import numpy as np
+
+from planish.arrays import Array
+from planish.points import neighbours
+
+
+class Sample:
+    """An even random share of a stream of rows: at least `size` of them, and under twice that."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._rng, self._parts = size, np.random.default_rng(0), list[Array]()
+        self.share = 1.0
+
+    def add(self, rows: Array, wanted: Array | bool = True) -> None:
+        self._parts.append(rows[(self._rng.random(len(rows)) < self.share) & wanted])
+        while sum(map(len, self._parts)) >= 2 * self._size:
+            self._parts = [part[self._rng.random(len(part)) < 0.5] for part in self._parts]
+            self.share /= 2
+
+    @property
+    def rows(self) -> Array:
+        return np.concatenate(self._parts)
+
+
+class Around:
+    """The `size` rows of a stream that are nearest to each of `places`. Rows start with x, y, z."""
+
+    def __init__(self, places: Array, size: int) -> None:
+        self._places, self._size, self._reach = places, size, np.full(len(places), np.inf)
+        self.rows: Array = np.empty((0, 3))
+        self.place = self.rank = np.empty(0, int)  # of each row: its place, and how near, from 0
+
+    def add(self, rows: Array) -> None:
+        rows = np.concatenate([self.rows, rows]) if len(self.rows) else rows
+        place = neighbours.closest(self._places, rows[:, :3])
+        gaps = np.linalg.norm(rows[:, :3] - self._places[place], axis=1)
+        near = np.flatnonzero(gaps <= self._reach[place])
+        near = near[np.lexsort((gaps[near], place[near]))]
+        rank = np.arange(len(near)) - np.searchsorted(place[near], place[near])
+        last = near[rank == self._size - 1]
+        self._reach[place[last]] = gaps[last]
+        near, self.rank = near[rank < self._size], rank[rank < self._size]
+        self.rows, self.place = rows[near], place[near]

@@ -1,0 +1,40 @@
+"""Putting a page together. Users' text enters it only escaped, and never as script."""
+
+import base64
+import json
+from collections.abc import Sequence
+from html import escape
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from planish.arrays import Array
+from planish.errors import require
+from planish.files import replacing
+
+_ASSETS = Path(__file__).parent / "assets"
+
+
+def packed(values: Array, dtype: str) -> str:
+    return base64.b64encode(values.astype(dtype).tobytes()).decode()
+
+
+def write_page(
+    path: Path, kind: str, title: str, entries: Sequence[tuple[str, str]], data: Any
+) -> None:
+    def asset(name: str) -> str:
+        return (_ASSETS / name).read_text("utf-8")
+
+    page = Template(asset("page.html")).substitute(
+        title=escape(title),
+        figures="".join(
+            f"<dt>{escape(name)}</dt><dd>{escape(text)}</dd>" for name, text in entries
+        ),
+        body=asset(f"{kind}.html"),
+        style=asset("page.css"),
+        data=json.dumps(data).replace("<", "\\u003c"),
+        plotly=require("plotly.offline", "report", "The report").get_plotlyjs(),
+        script=asset(f"{kind}.js"),
+    )
+    with replacing(path) as partial:
+        partial.write_text(page, "utf-8", errors="replace")

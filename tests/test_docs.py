@@ -1,0 +1,57 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import planish
+from planish.cli.main import parser, run
+
+from conftest import wavy
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+@pytest.fixture
+def scan(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    planish.write("scan.laz", wavy())
+
+
+@pytest.mark.filterwarnings("ignore::planish.LossWarning")
+def test_the_python_examples(scan):
+    exec("\n".join(blocks(ROOT / "docs/python.md", "python")), {})
+    assert len(planish.read("clean.ply")) > 2990 and "noise" in planish.read("kept.laz").fields
+
+
+def test_the_cleaning_examples(scan):
+    for program, *words in commands(ROOT / "docs/cleaning.md"):
+        if program == "planish":
+            assert run(words) == 0
+        elif shutil.which(program):
+            subprocess.run([program, *words], check=True)
+        else:
+            pytest.skip(f"{program} is not on the PATH")
+    assert 1490 < len(planish.read("final.laz")) <= 1500
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_parse_and_links_exist(page):
+    for program, *words in commands(page):
+        assert program != "planish" or parser().parse_args(words).run
+    for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8")):
+        assert (page.parent / link).exists()
