@@ -44,7 +44,7 @@ def rows(measured):
         yield from ([measure, f"{name}, published", *row] for name, row in published.items())
         for name, cells in measured.items():
             values = [cell[measure] for cell in cells.values()]
-            cells = (f"{v[0]:.3f}" if measure == "uniformity" else f"{v:.2f}" for v in values)
+            cells = (f"{v[0]:.4f}" if measure == "uniformity" else f"{v:.2f}" for v in values)
             yield [measure, name, *cells]
 
 

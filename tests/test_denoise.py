@@ -13,7 +13,7 @@ from planish.points.model import GraphModel
 from planish.points.simulation import tripod
 from planish.points.tiling import cloud as tiled
 
-from conftest import error, wavy
+from conftest import error, shared, wavy
 
 SPACING = neighbours.spacing(wavy())
 
@@ -98,14 +98,21 @@ def test_a_wire_stays_a_wire():
     assert np.linalg.norm(result[-150:] - wire, axis=1).max() < 0.5 * SPACING
 
 
-def test_a_volume_is_not_flattened():
-    def thickness(points):
+@pytest.mark.parametrize("kind", ["random", "standard_normal"])
+def test_a_volume_is_not_flattened(kind):
+    def roundness(points):
         offsets = points[neighbours.nearest(points, 16)[0]]
         offsets -= offsets.mean(1, keepdims=True)
-        return np.sqrt(np.linalg.eigvalsh(offsets.transpose(0, 2, 1) @ offsets)[:, 0]).mean()
+        spreads = np.sqrt(np.linalg.eigvalsh(offsets.transpose(0, 2, 1) @ offsets))
+        return (spreads[:, 0] / spreads[:, 2]).mean()
 
-    bush = np.random.default_rng(0).normal(size=(6000, 3))
-    assert thickness(planish.denoise(bush)) > 0.9 * thickness(bush)
+    bush = getattr(np.random.default_rng(0), kind)((6000, 3))
+    assert roundness(planish.denoise(bush)) > 0.9 * roundness(bush)
+
+
+def test_a_forest_canopy_stays_put():
+    points = planish.read(shared("scans/airborne_mixed_conifer.laz")).xyz
+    assert np.percentile(moves(points)[points[:, 2] > 3], 90) < 0.1 * neighbours.spacing(points)
 
 
 @given(st.integers(0, 2**32))

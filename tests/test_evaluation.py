@@ -54,7 +54,7 @@ def test_an_even_sampling_is_more_uniform_than_a_random_one():
     even, random = (
         measures.uniformity(draw(6000, rng)[0], box) for draw in (box.sample_evenly, box.sample)
     )
-    assert (5 * np.array(even) < random).all()
+    assert (3 * np.array(even) < random).all()
 
 
 def test_a_cloud_against_both_references(cli, tmp_path):

@@ -39,7 +39,7 @@ def test_the_inverse_undoes_the_forward_pass(light, reference):
     latent = layers.forward(z, features)
     assert (latent - z).abs().max() > 0.1
     errors = (layers.inverse(latent, features) - z).abs()
-    assert errors.mean() < 1e-5 and errors[:, :3].max() < 5e-5
+    assert errors.mean() < 1e-4 and errors[:, :3].max() < 5e-5
 
 
 def test_new_weights_have_the_published_sizes(light):

@@ -16,7 +16,7 @@ FAILED, INTERRUPTED = 1, 130  # argparse exits with 2 for wrong arguments
 
 
 class _Completion(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, _: Any, shell: Any, *__: Any) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, _: Any, shell: Any, *__: Any) -> None:
         import shtab
 
         print(shtab.complete(parser, shell))

@@ -15,15 +15,18 @@ from planish.errors import ReadError
 from planish.formats.registry import FORMATS, format_of
 
 
-def chunks(path: Path) -> Iterator[Cloud]:
-    """The file's points in order, in at least one chunk."""
+def chunks(path: Path, values: bool = True) -> Iterator[Cloud]:
+    """The file's points in order, in at least one chunk.
+
+    Without `values`, LAZ skips most of its work, and the fields' values mean nothing.
+    """
     try:
         if path.is_dir():
             raise ValueError("it is a folder")
         reader = import_module(f"planish.formats.{format_of(path).reader}")
         if not path.stat().st_size:
             raise ValueError("the file is empty")
-        yield from reader.read(path)
+        yield from reader.read(path) if values else getattr(reader, "skim", reader.read)(path)
     except OSError as error:
         raise ReadError(f"cannot read {path}: {error.strerror or error}") from error
     except (ValueError, OverflowError) as error:

@@ -9,7 +9,7 @@ from planish.formats.names import NORMALS
 @dataclass(frozen=True)
 class Format:
     name: str
-    reader: str  # a module of this package with `read(path) -> Iterator[Cloud]`
+    reader: str  # a module of this package with `read(path) -> Iterator[Cloud]`, and maybe `skim`
     writer: str  # one with `write(output: Output)`
     faces: bool = False
     crs: bool = False

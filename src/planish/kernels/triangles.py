@@ -138,7 +138,7 @@ def geodesic(
     spots: Array,
     on: Array,
 ) -> Array:
-    """The distance along the mesh from `seed`, in face `first`, to each of `spots` in the faces `on`.
+    """The distance along the mesh from `seed`, in face `first`, to `spots` in the faces `on`.
 
     `mesh` is the triangles, their vertices' numbers, and the corners (3 * face + corner) sorted by
     vertex with where each vertex's start. Distances past `reach` may be too long.

@@ -55,14 +55,15 @@ class Editor:
                 snapped[far] = np.trunc(moves[far] / steps) * steps
             moves = snapped
         xyz = points + moves
-        if self._origin.limits:
-            xyz = xyz.clip(*self._origin.limits)
+        if limits := self._origin.limits:
+            np.minimum(np.maximum(xyz, limits[0], out=xyz), limits[1], out=xyz)
         outlier = estimates["stray"] > 0.5
         removes = self.options.outliers == "remove"
         if removes and self._origin.gridded:
             xyz[outlier] = np.nan
         kept = ~outlier if removes and not self._origin.gridded else slice(None)
-        return Change(xyz, moves * units, lengths(moves * units), outlier, kept)
+        moves *= units
+        return Change(xyz, moves, lengths(moves), outlier, kept)
 
     def edited(self, chunk: Cloud, estimates: Array, change: Change) -> Cloud:
         fields, add = dict(chunk.fields), self.options.add

@@ -90,13 +90,17 @@ def _add(
     both = job.output.exists() and job.input.exists()
     if both and job.output.samefile(job.input) and not options.overwrite:
         raise InputError(f"{job.output} is the input. To replace it, add --overwrite")
-    for chunk in chunks(job.input):
+    # LAS written back to LAS has its types already, so the survey needs none of its values.
+    known = export.format.name == "LAS" and options.classes is None
+    known = known and job.input.suffix.lower() in (".las", ".laz")
+    for chunk in chunks(job.input, values=not known):
         try:
             _check(chunk, options, first)
             cloud.add(chunk.xyz, options.chosen(chunk))
         except InputError as error:
             raise InputError(f"cannot denoise {job.input}: {error}") from error
-        export.survey(chunk)
+        if not known:
+            export.survey(chunk)
         progress("reading", len(cloud), None)
     return Source(job.input, export, chunk.part(np.arange(0)), start, len(cloud))
 

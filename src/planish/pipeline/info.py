@@ -41,7 +41,7 @@ def _usable(xyz: Array) -> Array:
 
 def describe(path: Path, threads: int | None, progress: Progress) -> Info:
     extent, sample = Extent(), Sample(_PLACES * _AROUND // 2)
-    for chunk in chunks(path):
+    for chunk in chunks(path, values=False):
         extent.add(chunk.xyz)
         sample.add(_usable(chunk.xyz))
         progress("reading", extent.count, None)
@@ -50,7 +50,7 @@ def describe(path: Path, threads: int | None, progress: Progress) -> Info:
     if sample.share < 1:
         places = points[np.random.default_rng(0).choice(len(points), _PLACES, replace=False)]
         around = Around(places, _AROUND)
-        for part in chunks(path):
+        for part in chunks(path, values=False):
             around.add(frame.metric(_usable(part.xyz)))
         points, inner = around.rows, around.rank < _AROUND // 2
     rows, spacing, noise = distinct(points)[0], np.nan, np.nan

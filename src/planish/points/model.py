@@ -67,24 +67,27 @@ class GraphModel:
 
 def _read_off(block: network.Block, move: Array) -> Array:
     out = np.empty(len(move), ESTIMATE)
+    out["normal"] = normals = _normals(block.planes)
+    weights, offsets, lengths = block.edges[:, 0], block.edges[:, 1:4], block.edges[:, 4]
+    heights = np.einsum("ia,iak->ik", normals, offsets)
+    spread = np.einsum("ik,ik,ik->i", weights, heights, heights)
+    out["thickness"] = np.sqrt(spread / (weights.sum(1) + 0.05))
+    out["spacing"] = (np.sort(lengths)[:, :4].sum(1) / 4 + 1) * block.scale
+
     level = np.exp(np.minimum(block.scalars[:, network.NOISE_CHANNEL] - network.NOISE_SHIFT, 2))
     out["noise"] = np.maximum(level - network.NOISE_FLOOR, 0) * block.scale
     logits = block.scalars[:, [network.STRAY_CHANNEL, network.VOLUME_CHANNEL]] - network.LOGIT_SHIFT
     out["stray"], volume = 0.5 + 0.5 * np.tanh(logits.T / 2)
+
     # Strays and volumes have no surface to move to. The network moves them little, but their unit
     # of length is large, so they are held still.
     share = np.interp(out["stray"] + volume, (0.4, 0.8), (1, 0))
     share *= np.interp(block.isolation, (6, 12), (1, 0))
+    # So is a haze that looks like more noise than training shows, and yields no surface.
+    beyond = np.interp(level, (1.2, 1.5), (0, 1))
+    share *= 1 - beyond * np.interp(out["thickness"], (0.22, 0.36), (0, 1))
     length = np.sqrt(np.einsum("ij,ij->i", move, move)) / block.scale
-    share *= _FARTHEST / np.maximum(length, _FARTHEST)
-    out["move"] = move * share[:, None]
-    out["normal"] = normals = _normals(block.planes)
-    weights, offsets, lengths = block.edges[:, 0], block.edges[:, 1:4], block.edges[:, 4]
-    heights = np.einsum("ia,iak->ik", normals, offsets)
-    out["thickness"] = np.sqrt(
-        np.einsum("ik,ik,ik->i", weights, heights, heights) / (weights.sum(1) + 0.05)
-    )
-    out["spacing"] = (np.sort(lengths)[:, :4].sum(1) / 4 + 1) * block.scale
+    out["move"] = move * (share * _FARTHEST / np.maximum(length, _FARTHEST))[:, None]
     return out
 
 

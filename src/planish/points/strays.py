@@ -29,7 +29,10 @@ def stray_finder(chunks: Iterable[tuple[Array, Array]]) -> Callable[[Array, Arra
     for points, estimates in chunks:
         sample.add(np.column_stack([points, estimates["spacing"], _on_surface(estimates)]))
     rows = sample.rows
-    usual = min(np.percentile(rows[:, 3], 96), 5 * np.median(rows[:, 3]))
+    # Off the surfaces, all but the sparsest points are taken for structure too, such as foliage.
+    off_surface = np.where(rows[:, 4] > 0, 0, rows[:, 3])
+    median = np.median(rows[:, 3])
+    usual = np.clip(np.percentile(off_surface, 96), median, 5 * median)
     structure = rows[(rows[:, 4] > 0) | (rows[:, 3] <= usual)]
     structure = structure[spatial_order(structure[:, :3].copy())]
     tree = Tree.of(structure[:, :3])

@@ -14,8 +14,8 @@ from planish.points.sampling import Around, Sample
 from planish.report.page import packed, write_page
 
 _OVERVIEW = 60_000  # points, and up to twice that
-_PLACES, _AROUND = 5, 15_000
-_LIGHT = np.array([0.35, 0.45, 0.82])
+_PLACES, _AROUND = 6, 6000
+_LIGHT = np.array([0.5, 0.62, 0.6])
 
 # The columns of a row.
 _XYZ, _MOVE, _NOISE, _COLOUR = slice(0, 3), slice(3, 6), 6, slice(7, 10)
@@ -47,6 +47,7 @@ class CloudReport:
         brightest = np.nan_to_num(rows[:, _COLOUR]).max(initial=0)
         full = next(full for full in (1, 255, 65535, brightest) if brightest <= full)
         places = [around.rows[around.place == place] for place in np.unique(around.place)]
+        places.sort(key=lambda place: np.ptp(place[:, _XYZ], axis=0).max())  # the densest first
         data = {
             "unit": unit,
             "coloured": bool(brightest),

@@ -4,7 +4,7 @@ import io
 import struct
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import laspy
 import laszip
@@ -19,10 +19,14 @@ from planish.formats.output import spans
 _POINTWISE = b"\x01\x00"  # LASzip's first compressor, which only LASzip reads
 
 
-def read(path: Path) -> Iterator[Cloud]:
+def skim(path: Path) -> Iterator[Cloud]:
+    return read(path, laspy.DecompressionSelection.base().decompress_z())
+
+
+def read(path: Path, layers: Any = None) -> Iterator[Cloud]:
     try:
         with path.open("rb") as file:
-            yield from _read(file)
+            yield from _read(file, layers or laspy.DecompressionSelection.all())
     except (laspy.LaspyException, lazrs.LazrsError, laszip.LaszipError, RuntimeError) as error:
         raise ValueError(f"it is damaged or cut short ({error})") from error
     except BaseException as error:
@@ -31,7 +35,7 @@ def read(path: Path) -> Iterator[Cloud]:
         raise ValueError(f"its compressed points are damaged ({error})") from error
 
 
-def _read(file: BinaryIO) -> Iterator[Cloud]:
+def _read(file: BinaryIO, layers: Any) -> Iterator[Cloud]:
     container = Container.read(file)
     count = container["count"] or container["legacy_count"]
     codec = container.find(LASZIP)
@@ -47,7 +51,9 @@ def _read(file: BinaryIO) -> Iterator[Cloud]:
         raise ValueError("its header has no usable scale and offset")
     backend = laspy.LazBackend.Laszip if pointwise else laspy.LazBackend.LazrsParallel
     file.seek(0)
-    with laspy.LasReader(file, closefd=False, laz_backend=backend, read_evlrs=False) as reader:
+    with laspy.LasReader(
+        file, closefd=False, laz_backend=backend, read_evlrs=False, decompression_selection=layers
+    ) as reader:
         reader.header.point_count = count
         for rows in spans(count):
             points = reader.read_points(rows.stop - rows.start)

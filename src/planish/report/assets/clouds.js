@@ -54,7 +54,7 @@ function drawScene() {
   const scene = { aspectmode: "manual", aspectratio: {}, dragmode: "turntable", uirevision: byId("view").value };
   ends.forEach(([low, high], axis) => {
     scene[`${"xyz"[axis]}axis`] = { visible: false, range: [low - longest / 20, high + longest / 20] };
-    scene.aspectratio["xyz"[axis]] = (2 * (high - low)) / longest + 0.2;
+    scene.aspectratio["xyz"[axis]] = 1.5 * ((high - low) / longest + 0.1);
   });
   const layout = { scene, margin: { l: 0, r: 0, t: 0, b: 0 }, paper_bgcolor: "#14181d", uirevision: scene.uirevision };
   return Plotly.react("scene", [{ type: "scatter3d", mode: "markers", hoverinfo: "skip", x, y, z, marker }], layout, CONFIG);
