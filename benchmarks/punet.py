@@ -44,8 +44,10 @@ def rows(measured):
         yield from ([measure, f"{name}, published", *row] for name, row in published.items())
         for name, cells in measured.items():
             values = [cell[measure] for cell in cells.values()]
-            cells = (f"{v[0]:.4f}" if measure == "uniformity" else f"{v:.2f}" for v in values)
-            yield [measure, name, *cells]
+            if measure == "uniformity":  # published for 10,000 points alone
+                yield [measure, name, *(f"{v[0]:.4f}" for v in values[:3]), "-", "-", "-"]
+            else:
+                yield [measure, name, *(f"{v:.2f}" for v in values)]
 
 
 if __name__ == "__main__":
