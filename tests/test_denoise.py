@@ -1,7 +1,5 @@
 """What `planish.denoise` promises, with the shipped model."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -158,9 +156,9 @@ def test_tiles_leave_no_seam(monkeypatch):
     points = rng.permutation(np.vstack([points, points[:300], np.full((9, 3), np.nan)]))
     whole = planish.denoise(points)
     monkeypatch.setattr(tiled, "_CHUNK", 7000)
-    monkeypatch.setattr(GraphModel, "whole", 9000)
-    monkeypatch.setattr(GraphModel, "tile", 9000)
-    in_tiles = planish.denoise(points, replace(planish.load_model()))
+    monkeypatch.setattr(GraphModel, "whole", 12_000)
+    monkeypatch.setattr(GraphModel, "tile", 12_000)
+    in_tiles = planish.denoise(points)
     assert not np.array_equal(in_tiles, whole, equal_nan=True)
     np.testing.assert_allclose(in_tiles, whole, rtol=0, atol=0.005 * neighbours.spacing(clean))
 
