@@ -127,11 +127,13 @@ class Output:
             return self.ranges.get(name, Range(-np.inf, np.inf, False))
         return Range(0, 1) if dtype.kind == "b" else Range(np.iinfo(dtype).min, np.iinfo(dtype).max)
 
+    def colour(self, chunk: Cloud, name: str, top: int) -> Array:
+        """Red, green or blue as integers from 0 to `top`."""
+        scaled = np.nan_to_num(chunk.fields[name] * (top / (self.full_colour() or 1)))
+        return scaled.round().clip(0, top).astype(np.min_scalar_type(top))
+
     def colours(self, chunk: Cloud, top: int) -> list[Array]:
-        """Red, green and blue as integers from 0 to `top`."""
-        full = self.full_colour() or 1
-        scaled = (np.nan_to_num(chunk.fields[name] * (top / full)) for name in COLOURS)
-        return [values.round().clip(0, top).astype(np.min_scalar_type(top)) for values in scaled]
+        return [self.colour(chunk, name, top) for name in COLOURS]
 
     def has(self, *names: str) -> bool:
         """Whether these fields are there, with one number a point."""
@@ -190,6 +192,11 @@ class Output:
 
 def is_number(values: Array) -> bool:
     return values.dtype.kind in "fiub"
+
+
+def type_code(dtype: np.dtype) -> str:
+    """Such as "u2". No format has booleans or half floats, so those become the next type up."""
+    return {"b1": "u1", "f2": "f4"}.get(dtype.str[1:], dtype.str[1:])
 
 
 def column(chunk: Cloud, source: tuple[str, tuple[int, ...]]) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 from planish.arrays import Array
 from planish.cloud import Cloud, Origin
 from planish.formats.names import COLOURS, axes, unused
-from planish.formats.output import Output, is_number, spans
+from planish.formats.output import Output, is_number, spans, type_code
 from planish.formats.registry import FORMATS
 from planish.formats.text.cells import spelled
 
@@ -174,7 +174,7 @@ def _layout(output: Output, origin: PcdOrigin, packs: bool) -> tuple[dict[str, s
         elif not (packs and name in COLOURS):
             own = FORMATS[".pcd"].names.get(name, "_".join(name.split()))
             own = name if name in before and name not in names else unused(own, parts)
-            code = {"b1": "u1", "f2": "f4"}.get(values.dtype.str[1:], values.dtype.str[1:])
+            code = type_code(values.dtype)
             shape = (int(np.prod(values.shape[1:])),) if values.ndim > 1 else ()
             parts[own], sources[own] = np.dtype(("<" + code, shape)), name
     return sources, np.dtype(

@@ -48,11 +48,11 @@ def auction(
 
 
 @kernel
-def thin(points: Array, neighbours: Array, order: Array, distance: float) -> Array:
-    """Dart throwing: take points in `order`, each unless one already taken is within `distance`."""
+def thin(points: Array, neighbours: Array, distance: float) -> Array:
+    """Dart throwing: take points in turn, each unless one already taken is within `distance`."""
     alive = np.ones(len(points), np.bool_)
     taken = np.zeros(len(points), np.bool_)
-    for i in order:
+    for i in range(len(points)):
         if alive[i]:
             taken[i] = True
             for j in neighbours[i]:

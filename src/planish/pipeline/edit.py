@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from planish.arrays import Array
+from planish.arrays import Array, lengths
 from planish.cloud import Cloud, Origin
 from planish.formats.names import NORMALS, unused
 from planish.formats.writing import Export
 from planish.pipeline.frame import Frame
 from planish.pipeline.options import Options
-from planish.points.denoising import lengths, limited
+from planish.points.denoising import limited
 
 _LOW_NOISE = 7  # the LAS class
 

@@ -10,10 +10,11 @@ from planish.formats.output import Extent
 from planish.formats.reading import chunks
 from planish.kernels.order import distinct
 from planish.pipeline.frame import frame_of, system
-from planish.pipeline.objects import estimate
 from planish.points import neighbours
+from planish.points.denoising import estimates_of
+from planish.points.models import load_model
 from planish.points.sampling import Around, Sample
-from planish.points.tiling.cloud import FEWEST, Progress, measured
+from planish.points.tiling.cloud import FEWEST, Progress, real_points
 
 _PLACES, _AROUND = 96, 1000  # a large file is measured on this many points around each place
 
@@ -34,16 +35,11 @@ class Info:
     noise: float
 
 
-def _usable(xyz: Array) -> Array:
-    usable, zeros = measured(xyz)
-    return xyz[usable & ~zeros]
-
-
 def describe(path: Path, threads: int | None, progress: Progress) -> Info:
     extent, sample = Extent(), Sample(_PLACES * _AROUND // 2)
     for chunk in chunks(path, values=False):
         extent.add(chunk.xyz)
-        sample.add(_usable(chunk.xyz))
+        sample.add(real_points(chunk.xyz))
         progress("reading", extent.count, None)
     frame = frame_of(chunk, sample.rows)
     points, inner = frame.metric(sample.rows), np.ones(len(sample.rows), bool)
@@ -51,12 +47,13 @@ def describe(path: Path, threads: int | None, progress: Progress) -> Info:
         places = points[np.random.default_rng(0).choice(len(points), _PLACES, replace=False)]
         around = Around(places, _AROUND)
         for part in chunks(path, values=False):
-            around.add(frame.metric(_usable(part.xyz)))
+            around.add(frame.metric(real_points(part.xyz)))
         points, inner = around.rows, around.rank < _AROUND // 2
     rows, spacing, noise = distinct(points)[0], np.nan, np.nan
     if len(rows) >= FEWEST:
         spacing = float(np.median(neighbours.nearest(points[rows], 0)[1][inner[rows]]))
-        noise = float(np.nanmedian(estimate(points, threads=threads)["noise"][inner]))
+        estimates = estimates_of(points, load_model(), threads, np.asarray, strays=False)
+        noise = float(np.nanmedian(estimates["noise"][inner]))
     known = system(chunk.crs) if chunk.crs else None
     return Info(
         file=path,

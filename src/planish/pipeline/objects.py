@@ -15,7 +15,7 @@ from planish.formats.names import axes
 from planish.pipeline.frame import Frame, frame_of
 from planish.points.denoising import check_limits, estimates_of, limited
 from planish.points.models import ModelLike, load_model
-from planish.points.tiling.cloud import measured
+from planish.points.tiling.cloud import real_points
 
 Rebuild = Callable[[Array], Any]  # the object again, with these coordinates
 
@@ -65,8 +65,7 @@ def _opened(points: Any) -> tuple[Array, Frame, Rebuild]:
 
 def _framed(cloud: Cloud) -> tuple[Array, Frame]:
     xyz = as_points(cloud.xyz)
-    usable, zeros = measured(sample := xyz[:: 1 + len(xyz) // 100_000])
-    return xyz, frame_of(cloud, sample[usable & ~zeros])
+    return xyz, frame_of(cloud, real_points(xyz[:: 1 + len(xyz) // 100_000]))
 
 
 def _las(las: Any) -> tuple[Array, Frame, Rebuild]:

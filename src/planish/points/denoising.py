@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from planish.arrays import Array
+from planish.arrays import Array, lengths
 from planish.errors import InputError
 from planish.points.estimate import Model
 from planish.points.tiling.cloud import TiledCloud
@@ -28,10 +28,6 @@ def check_limits(strength: float, max_move: float | None) -> None:
         raise InputError(f"the strength must be from 0 to 1, not {strength}")
     if max_move is not None and not max_move >= 0:
         raise InputError(f"the longest move cannot be {max_move}")
-
-
-def lengths(vectors: Array) -> Array:
-    return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
 
 
 def limited(moves: Array, strength: float, max_move: float | None) -> Array:

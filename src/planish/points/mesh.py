@@ -53,7 +53,7 @@ class Mesh:
         """A Poisson-disk sampling of about `count` points, and the face of each."""
         points, faces = self.sample(_DARTS * count, rng)
         distance = _PACKING * np.sqrt(self.areas.sum() / count)
-        taken = thin(points, nearest(points, 64)[0], np.arange(len(points)), distance)
+        taken = thin(points, nearest(points, 64)[0], distance)
         return points[taken], faces[taken]
 
 

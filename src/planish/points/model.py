@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from planish.arrays import Array
+from planish.arrays import Array, lengths
 from planish.kernels.dense import aligned
 from planish.kernels.order import spatial_order
 from planish.points import network
@@ -68,11 +68,11 @@ class GraphModel:
 def _read_off(block: network.Block, move: Array) -> Array:
     out = np.empty(len(move), ESTIMATE)
     out["normal"] = normals = _normals(block.planes)
-    weights, offsets, lengths = block.edges[:, 0], block.edges[:, 1:4], block.edges[:, 4]
+    weights, offsets, gaps = block.edges[:, 0], block.edges[:, 1:4], block.edges[:, 4]
     heights = np.einsum("ia,iak->ik", normals, offsets)
     spread = np.einsum("ik,ik,ik->i", weights, heights, heights)
     out["thickness"] = np.sqrt(spread / (weights.sum(1) + 0.05))
-    out["spacing"] = (np.sort(lengths)[:, :4].sum(1) / 4 + 1) * block.scale
+    out["spacing"] = (np.sort(gaps)[:, :4].sum(1) / 4 + 1) * block.scale
 
     level = np.exp(np.minimum(block.scalars[:, network.NOISE_CHANNEL] - network.NOISE_SHIFT, 2))
     out["noise"] = np.maximum(level - network.NOISE_FLOOR, 0) * block.scale
@@ -86,7 +86,7 @@ def _read_off(block: network.Block, move: Array) -> Array:
     # So is a haze that looks like more noise than training shows, and yields no surface.
     beyond = np.interp(level, (1.2, 1.5), (0, 1))
     share *= 1 - beyond * np.interp(out["thickness"], (0.22, 0.36), (0, 1))
-    length = np.sqrt(np.einsum("ij,ij->i", move, move)) / block.scale
+    length = lengths(move) / block.scale
     out["move"] = move * (share * _FARTHEST / np.maximum(length, _FARTHEST))[:, None]
     return out
 

@@ -9,18 +9,15 @@ from pye57 import libe57
 
 from planish.cloud import Cloud
 from planish.formats.e57.scan import (
-    CARTESIAN,
+    GEOMETRY,
     NORMAL,
     SCAN,
-    SPHERICAL,
     E57Origin,
     Pose,
     placed,
-    stacked,
+    turned_normals,
 )
-from planish.formats.e57.tree import Columns, Vector, dtype_of, leaves, load, read_table
-
-GEOMETRY = (*CARTESIAN, *SPHERICAL, "cartesianInvalidState", "sphericalInvalidState")
+from planish.formats.e57.tree import Vector, dtype_of, leaves, load, read_table
 
 
 def read(path: Path) -> Iterator[Cloud]:
@@ -75,11 +72,3 @@ def _read(image: Any, size: int) -> Iterator[Cloud]:
             yield Cloud(xyz, fields, crs, origin=origin, raw=raw)
     if not scans:
         yield Cloud(np.empty((0, 3)), crs=crs, origin=origin, raw={SCAN: np.empty(0, np.uint16)})
-
-
-def turned_normals(columns: Columns, pose: Pose) -> Columns:
-    """Normals are stored in the scan's frame, as its points are."""
-    if not all(name in columns for name in NORMAL):
-        return {}
-    normals = pose.turned(stacked(columns, NORMAL)).astype(columns[NORMAL[0]].dtype)
-    return dict(zip(NORMAL, normals.T, strict=True))

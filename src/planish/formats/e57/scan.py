@@ -11,6 +11,7 @@ from planish.formats.e57.tree import Columns, number
 
 CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
 SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation")
+GEOMETRY = (*CARTESIAN, *SPHERICAL, "cartesianInvalidState", "sphericalInvalidState")
 NORMAL = ("nor:normalX", "nor:normalY", "nor:normalZ")
 SCAN = "scan"  # the field that numbers the scans
 
@@ -76,3 +77,11 @@ def coordinates(local: Array) -> Columns:
     x, y, z = local.T
     spherical = (np.sqrt(x * x + y * y + z * z), np.arctan2(y, x), np.arctan2(z, np.hypot(x, y)))
     return dict(zip(CARTESIAN + SPHERICAL, (x, y, z, *spherical), strict=True))
+
+
+def turned_normals(columns: Columns, pose: Pose) -> Columns:
+    """Normals are stored in the scan's frame, as its points are."""
+    if not all(name in columns for name in NORMAL):
+        return {}
+    normals = pose.turned(stacked(columns, NORMAL)).astype(columns[NORMAL[0]].dtype)
+    return dict(zip(NORMAL, normals.T, strict=True))

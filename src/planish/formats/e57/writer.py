@@ -12,9 +12,9 @@ from pye57 import libe57
 
 from planish.arrays import Array
 from planish.cloud import Cloud
-from planish.formats.e57.reader import GEOMETRY, turned_normals
 from planish.formats.e57.scan import (
     CARTESIAN,
+    GEOMETRY,
     NORMAL,
     SCAN,
     SPHERICAL,
@@ -24,6 +24,7 @@ from planish.formats.e57.scan import (
     placed,
     stacked,
     state_of,
+    turned_normals,
 )
 from planish.formats.e57.tree import Columns, Float, Integer, Table, Vector, leaves, store
 from planish.formats.output import Extent, Output, column, finite

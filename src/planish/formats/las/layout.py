@@ -13,7 +13,7 @@ from planish.arrays import Array
 from planish.cloud import Cloud
 from planish.formats.las.container import EXTRA_BYTES, WKT, Container, LasOrigin, Record
 from planish.formats.names import COLOURS, NORMALS, unused
-from planish.formats.output import Output, column
+from planish.formats.output import Output, column, type_code
 from planish.formats.registry import FORMATS
 
 Sources = dict[str, Callable[[Cloud], Array]]  # for each dimension of the point format
@@ -83,7 +83,7 @@ def _standard(container: Container, output: Output) -> tuple[Sources, set[str]]:
             continue
         found = output.range_of(name)
         if name in COLOURS:
-            sources[name] = partial(_colour, output, COLOURS.index(name))
+            sources[name] = partial(output.colour, name=name, top=65535)
             stored |= {name} if found.fits(0, 65535) else set()
         elif name == "gps_time" or found.fits(dimension.min, dimension.max):
             sources[name] = _field(name)
@@ -94,10 +94,6 @@ def _standard(container: Container, output: Output) -> tuple[Sources, set[str]]:
     if output.full_colour() in (1, 255):
         output.notes.append("colours are scaled to 16 bits, as LAS requires")
     return sources, stored
-
-
-def _colour(output: Output, channel: int, chunk: Cloud) -> Array:
-    return output.colours(chunk, 65535)[channel]
 
 
 def _stretched(chunk: Cloud, low: float, high: float) -> Array:
@@ -149,9 +145,8 @@ def _with_extra_bytes(
         own = wanted if len(wanted.encode()) <= 32 and wanted not in taken else own
         if own != name and name not in NORMALS:
             output.notes.append(f"field '{name}' is stored as the extra bytes '{own}'")
-        dtype = np.promote_types(output.template.fields[source[0]].dtype, np.bool_)
-        dtype = np.dtype({"b1": "u1", "f2": "f4"}.get(dtype.str[1:], dtype.str[1:]))
-        described += _DESCRIPTOR.pack(_TYPES.index(dtype.str[1:]) + 1, 0, own.encode())
-        sources[own], size = partial(column, source=source), size + dtype.itemsize
+        code = type_code(output.template.fields[source[0]].dtype)
+        described += _DESCRIPTOR.pack(_TYPES.index(code) + 1, 0, own.encode())
+        sources[own], size = partial(column, source=source), size + np.dtype(code).itemsize
         taken.append(own)
     return container.with_vlr(replace(record, data=described)).updated(point_size=size)

@@ -186,3 +186,9 @@ def _cells(values: Array, order: str, codes: list[str]) -> list[Any]:
         return [" ".join([str(len(row)), *spelled(row.astype(codes[1]))]) for row in values]
     length, item = (np.dtype(order + code) for code in codes)
     return [np.array(len(row), length).tobytes() + row.astype(item).tobytes() for row in values]
+
+
+def corners(element: Element) -> str | None:
+    """The property that makes an element the faces."""
+    names = [name for name in element.lists if name in ("vertex_indices", "vertex_index")]
+    return names[0] if names and element.name == "face" else None

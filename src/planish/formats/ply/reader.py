@@ -9,13 +9,14 @@ from planish.arrays import Array
 from planish.cloud import Cloud, triangles
 from planish.formats.names import axes
 from planish.formats.output import spans
-from planish.formats.ply.elements import Element, PlyOrigin, check_room, read_header, read_rows
-
-
-def corners(element: Element) -> str | None:
-    """The property that makes an element the faces."""
-    names = [name for name in element.lists if name in ("vertex_indices", "vertex_index")]
-    return names[0] if names and element.name == "face" else None
+from planish.formats.ply.elements import (
+    Element,
+    PlyOrigin,
+    check_room,
+    corners,
+    read_header,
+    read_rows,
+)
 
 
 def read(path: Path) -> Iterator[Cloud]:

@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from planish.formats.names import axes
-from planish.formats.output import Output, column
-from planish.formats.ply.elements import TYPE_NAMES, TYPES, Element, PlyOrigin, write_rows
-from planish.formats.ply.reader import corners
+from planish.formats.output import Output, column, type_code
+from planish.formats.ply.elements import TYPE_NAMES, TYPES, Element, PlyOrigin, corners, write_rows
 
 
 def write(output: Output) -> None:
@@ -61,11 +60,11 @@ def _new_origin(output: Output) -> PlyOrigin:
 
 
 def _type_name(output: Output, field: str, before: tuple[str, ...] | None) -> tuple[str, ...]:
-    code = output.template.fields[field].dtype.str[1:]
-    if before and TYPES[before[-1]] == code:
+    dtype = output.template.fields[field].dtype
+    if before and TYPES[before[-1]] == dtype.str[1:]:
         return before[-1:]
-    if code not in ("i8", "u8"):
-        return (TYPE_NAMES[{"b1": "u1", "f2": "f4"}.get(code, code)],)
+    if (code := type_code(dtype)) not in ("i8", "u8"):
+        return (TYPE_NAMES[code],)
     found = output.range_of(field)  # PLY has no 64-bit integers
     if not found.fits(-(2**53), 2**53):
         output.losses.append(f"the last digits of field '{field}'")

@@ -50,8 +50,10 @@ def evaluate(
     if unknown := set(cells) - set(CELLS):
         raise InputError(f"{unknown.pop()} is not one of the cells {', '.join(CELLS)}")
 
+    shape_in = cache(read_shape)  # every cell has the same meshes
+
     def score(cell: str, clean: dict[str, Array], name: str, noisy: Array) -> Scores:
-        mesh = read_shape(folder / "meshes" / f"{name}.off")
+        mesh = shape_in(folder / "meshes" / f"{name}.off")
         return Scores.of(
             method(cell, name, noisy), clean[name], mesh if isinstance(mesh, Mesh) else None
         )

@@ -46,6 +46,12 @@ def measured(points: Array) -> tuple[Array, Array]:
     return largest < _HUGE, largest == 0
 
 
+def real_points(points: Array) -> Array:
+    """`points` without the rows that may be placeholders."""
+    usable, zeros = measured(points)
+    return points[usable & ~zeros]
+
+
 class TiledCloud(ExitStack):
     """Holds a tile in memory and the rest in `folder`, or everything in memory if that is None."""
 
