@@ -159,6 +159,15 @@ def test_tiles_together_agree_at_their_borders(cli, folder):
     assert np.load("out/east.npy") == pytest.approx(whole[~west], abs=1e-6)
 
 
+def test_a_file_that_fails_midway_leaves_no_trace_on_the_others(cli, folder):
+    points = wavy() - wavy()[0]  # one real point at the origin, where a pile means "no return"
+    planish.write("good.npy", points)
+    (folder / "bad.xyz").write_text("0 0 0\n" * 1_500_000 + "oops\n")
+    assert cli("denoise", "good.npy", "bad.xyz", "-o", "out", "--together")[0] == 1
+    assert np.load("out/good.npy")[0] == pytest.approx(planish.denoise(points)[0], abs=1e-6)
+    assert np.load("out/good.npy")[0].any()
+
+
 @pytest.mark.parametrize("output", ["scan.laz", ".", "link.laz"])
 def test_the_input_is_replaced_only_on_request(cli, folder, output):
     os.link("scan.laz", "link.laz")

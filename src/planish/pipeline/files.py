@@ -60,13 +60,11 @@ def denoise_together(
     with writing(jobs[0].output), TiledCloud(jobs[0].output.resolve().parent) as cloud:
         sources: dict[Job, Source] = {}
         for job in jobs:
-            start = len(cloud)
+            first = next(iter(sources.values()), None)
             try:
-                sources[job] = _add(
-                    cloud, job, options, next(iter(sources.values()), None), progress
-                )
+                with cloud.all_or_nothing():
+                    sources[job] = _add(cloud, job, options, first, progress)
             except PlanishError as error:
-                cloud.truncate(start)
                 yield job, error
         if not sources:
             return

@@ -1,7 +1,8 @@
 """A cloud that is added in chunks, estimated by tiles, and read back in its own order."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -81,9 +82,16 @@ class TiledCloud(ExitStack):
         self._usable.append(usable)
         self.sample.add(points, usable & ~zeros)
 
-    def truncate(self, count: int) -> None:
-        """Take back the rows after the first `count`."""
-        self._points.size = self._usable.size = count
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """Take back what the block adds, if it ends in an error."""
+        count, zeros, sample = len(self), self._zeros, deepcopy(self.sample)
+        try:
+            yield
+        except Exception:
+            self._points.size = self._usable.size = count
+            self._zeros, self.sample = zeros, sample
+            raise
 
     def estimate(
         self,
