@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from html import escape
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from planish.arrays import Array
 from planish.errors import InputError
+from planish.notebook import table
 
 
 @dataclass(kw_only=True)
@@ -48,12 +48,7 @@ class Cloud:
         columns = dict(zip("xyz", self.xyz[:5].T, strict=True)) | {
             n: v[:5] for n, v in self.fields.items()
         }
-        rows = [("th", columns), *(("td", row) for row in zip(*columns.values(), strict=True))]
-        cells = (
-            "".join(f"<{tag}>{escape(str(cell))}</{tag}>" for cell in row) for tag, row in rows
-        )
-        body = "".join(f"<tr>{row}</tr>" for row in cells)
-        return f"<table><caption>{len(self):,} points</caption>{body}</table>"
+        return table(f"{len(self):,} points", columns, *zip(*columns.values(), strict=True))
 
     def __getitem__(self, rows: slice | Array) -> "Cloud":
         """Those rows, without the faces, grid or other records that go by row number."""

@@ -34,7 +34,7 @@ def write_page(
         style=asset("page.css"),
         data=json.dumps(data).replace("<", "\\u003c"),
         plotly=require("plotly.offline", "report", "The report").get_plotlyjs(),
-        script=asset(f"{kind}.js"),
+        script=asset("page.js") + asset(f"{kind}.js"),
     )
     with replacing(path) as partial:
         partial.write_text(page, "utf-8", errors="replace")

@@ -10,16 +10,11 @@ import torch
 from torch import Tensor
 
 from planish.arrays import Array
-from planish.errors import ModelError
+from planish.devices import torch_device
 from planish.points import neighbours
 from planish.points.estimate import ESTIMATE
 from planish.points.pdlts import network, patches
 from planish.storage import Stored
-
-
-def check_device(device: str) -> None:
-    if device not in ("cpu", "cuda") or (device == "cuda" and not torch.cuda.is_available()):
-        raise ModelError(f"PyTorch finds no device '{device}' on this machine")
 
 
 @dataclass
@@ -37,7 +32,7 @@ class PdltsModel:
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Tensor | Array], device: str) -> "PdltsModel":
         """Fails unless the tensors make a network that runs."""
-        check_device(device)
+        device = torch_device(device).type
         weights = {name: torch.as_tensor(tensor).float() for name, tensor in tensors.items()}
         with torch.no_grad():
             outputs = network.run(weights, torch.eye(3)[None])

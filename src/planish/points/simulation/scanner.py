@@ -11,12 +11,17 @@ class Scene:
     """A mesh that rays can hit."""
 
     def __init__(self, mesh: Mesh) -> None:
-        scenes = require("embreex.rtcore_scene", "train", "Simulating a scanner")
-        meshes = require("embreex.mesh_construction", "train", "Simulating a scanner")
+        scenes = require("embreex.rtcore_scene", "train", "Casting rays")
+        meshes = require("embreex.mesh_construction", "train", "Casting rays")
         self.mesh = mesh
         self._scene = scenes.EmbreeScene()
         meshes.TriangleMesh(self._scene, mesh.vertices.astype("f4"), mesh.faces.astype("i4"))
         self.cast(np.zeros(3), np.eye(3))  # builds the scene, which threads must not race to do
+
+    def hits(self, origin: Array, rays: Array) -> dict[str, Array]:
+        """Embree's record of each ray: `primID` (-1 for a miss), `u`, `v` and `tfar`."""
+        origins = np.tile(origin.astype("f4"), (len(rays), 1))
+        return dict(self._scene.run(origins, rays.astype("f4"), output=1))
 
     def cast(self, origin: Array, rays: Array) -> tuple[Array, Array, Array]:
         """The points that unit `rays` hit, their normals, and the rays that made them."""

@@ -7,16 +7,15 @@ import torch
 from torch import Tensor
 
 from planish.arrays import Array
+from planish.learning.run import rate_share
+from planish.learning.soap import Soap
 from planish.points.model import GraphModel
 from planish.points.network import Architecture
 from planish.points.training.crops import Crop, Crops
 from planish.points.training.loss import crop_loss
-from planish.points.training.optimiser import Soap
 from planish.points.training.recipe import Recipe
 from planish.storage import Stored
 
-_WARM_UP = 50  # steps
-_COOL_DOWN = 0.7  # the last share of the run, in which the rate falls to zero
 _DECAY = 0.01
 
 # A new network should barely move the points, and each layer should add little to the state.
@@ -68,7 +67,7 @@ class GraphLearner:
         return crop_loss(self.architecture, self.weights, crops)
 
     def step(self, gradients: Sequence[Tensor], step: int) -> None:
-        share = min((step + 1) / _WARM_UP, 1, (1 - step / self.recipe.steps) / _COOL_DOWN)
+        share = rate_share(step, self.recipe.steps)
         self.optimiser.step(gradients, self.recipe.rate * share, step)
 
     def stored(self) -> Stored:

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
+from planish.devices import torch_device
 from planish.points import neighbours
 from planish.points.pdlts import network
 from planish.points.pdlts.flow import track_norms
 from planish.points.pdlts.layout import LAYOUTS, random_weights
-from planish.points.pdlts.model import PdltsModel, check_device
+from planish.points.pdlts.model import PdltsModel
 from planish.points.training.crops import Crop, Crops
 from planish.points.training.loss import assign
 from planish.points.training.recipe import Recipe
@@ -24,7 +25,7 @@ _LEARNED = ("weight", "bias", "beta")
 
 class PdltsLearner:
     def __init__(self, recipe: Recipe, start: PdltsModel | None, device: str) -> None:
-        check_device(device)
+        device = torch_device(device).type
         layout = replace(LAYOUTS[recipe.network], **recipe.sizes)
         weights = start.weights if start else random_weights(layout, recipe.seed)
         self.weights = {

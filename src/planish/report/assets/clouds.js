@@ -1,14 +1,5 @@
-"use strict";
-const byId = (id) => document.getElementById(id);
-const data = JSON.parse(byId("data").textContent);
 const unit = data.unit || "file units";
 const RAMP = [[68, 60, 150], [44, 130, 190], [50, 185, 140], [190, 220, 60], [255, 170, 30]];
-const CONFIG = { responsive: true, displayModeBar: false };
-
-const bytes = (text) => Uint8Array.from(atob(text), (c) => c.charCodeAt(0));
-const floats = (text) => new Float32Array(bytes(text).buffer);
-const columns = (rows) => [0, 1, 2].map((axis) => rows.filter((_, i) => i % 3 === axis));
-const quantile = (values, share) => values.slice().sort()[Math.floor(share * (values.length - 1))];
 
 const views = data.views.map((view) => {
   const before = columns(floats(view.xyz));
@@ -46,33 +37,9 @@ function drawScene() {
   const view = views[byId("view").value];
   const when = byId("after").checked ? "after" : "before";
   const [x, y, z] = view[when];
-  // A square is two triangles, where a circle is dozens.
-  const marker = { symbol: "square", size: x.length > 40000 ? 1.4 : 2.2, color: colours(view, when, byId("colour").value) };
-  // Both states share one box, which far strays do not stretch.
-  const ends = view.before.map((values) => [quantile(values, 0.002), quantile(values, 0.998)]);
-  const longest = Math.max(...ends.map(([low, high]) => high - low)) || 1;
-  const scene = { aspectmode: "manual", aspectratio: {}, dragmode: "turntable", uirevision: byId("view").value };
-  ends.forEach(([low, high], axis) => {
-    scene[`${"xyz"[axis]}axis`] = { visible: false, range: [low - longest / 20, high + longest / 20] };
-    scene.aspectratio["xyz"[axis]] = 1.5 * ((high - low) / longest + 0.1);
-  });
-  const layout = { scene, margin: { l: 0, r: 0, t: 0, b: 0 }, paper_bgcolor: "#14181d", uirevision: scene.uirevision };
-  return Plotly.react("scene", [{ type: "scatter3d", mode: "markers", hoverinfo: "skip", x, y, z, marker }], layout, CONFIG);
-}
-
-function steer(event) {
-  const turn = { ArrowLeft: -0.2, ArrowRight: 0.2 }[event.key] ?? 0;
-  const tilt = { ArrowDown: -0.15, ArrowUp: 0.15 }[event.key] ?? 0;
-  const zoom = { "+": 0.8, "=": 0.8, "-": 1.25 }[event.key] ?? 1;
-  if (event.ctrlKey || event.metaKey || (!turn && !tilt && zoom === 1)) return;
-  event.preventDefault();
-  const { x, y, z } = byId("scene").layout.scene.camera?.eye ?? { x: 1.25, y: 1.25, z: 1.25 };
-  const range = Math.hypot(x, y, z) * zoom;
-  const azimuth = Math.atan2(y, x) + turn;
-  const elevation = Math.max(-1.5, Math.min(1.5, Math.atan2(z, Math.hypot(x, y)) + tilt));
-  const flat = range * Math.cos(elevation);
-  const eye = { x: flat * Math.cos(azimuth), y: flat * Math.sin(azimuth), z: range * Math.sin(elevation) };
-  Plotly.relayout("scene", { "scene.camera.eye": eye });
+  // Both states share one box.
+  const points = dots([x, y, z], x.length > 40000 ? 1.4 : 2.2, colours(view, when, byId("colour").value));
+  return drawSpace([points], ends(view.before, 0.002), byId("view").value);
 }
 
 function drawSection() {
@@ -117,7 +84,6 @@ if (views.length) {
   byId("ramp").style.background = `linear-gradient(to right, ${RAMP.map((colour) => `rgb(${colour})`)})`;
   for (const id of ["view", "before", "after", "colour"]) byId(id).addEventListener("change", drawScene);
   for (const id of ["place", "axis", "position"]) byId(id).addEventListener("input", drawSection);
-  byId("scene").addEventListener("keydown", steer);
   Promise.all([drawScene(), drawSection(), drawHistogram()]).then(() => document.body.classList.add("drawn"));
 } else {
   document.querySelector("main").textContent = "No point was denoised, so there is nothing to draw.";

@@ -1,0 +1,82 @@
+"""A training run that can be interrupted. A step depends only on the state and its own number."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from planish.errors import InputError
+from planish.storage import Stored
+
+_SAVE_EVERY = 60  # seconds
+_CLIP = 2  # times the usual norm of a gradient
+
+
+class Trainee(Protocol):
+    optimiser_state: dict[str, Tensor]
+
+    def step(self, gradients: Sequence[Tensor], step: int) -> None:
+        """Take step number `step`, counted from 0."""
+
+    def stored(self) -> Stored: ...
+
+
+class Run:
+    """The run that makes `output`. It may be resumed with another `length`, and no other change."""
+
+    def __init__(self, output: Path, recipe: Mapping[str, Any], length: str) -> None:
+        self.output, self.recipe = output, recipe
+        self.checkpoint = output.with_name(output.name + ".checkpoint")
+        self.resumed = Stored.load(self.checkpoint) if self.checkpoint.exists() else None
+        before = self.resumed.details.get("recipe", {}) if self.resumed else recipe
+        changed = [name for name in recipe if name != length and before.get(name) != recipe[name]]
+        if changed:
+            raise InputError(
+                f"{self.checkpoint} is from a run with other {', '.join(changed)}. "
+                "Repeat its settings to resume, or delete it to start again."
+            )
+
+    def descend(
+        self,
+        trainee: Trainee,
+        gradients_at: Callable[[int], tuple[float, list[Tensor]]],
+        steps: int,
+        report: Callable[[int, float], None],
+    ) -> None:
+        """Train to the end. If the run is resumed, `trainee` has the checkpoint's weights."""
+        state, saved = {"step": 0, "norm": 0.0}, -np.inf
+        if self.resumed:
+            state = self.resumed.details["state"]
+            for name, tensor in trainee.optimiser_state.items():
+                tensor.copy_(torch.from_numpy(self.resumed.tensors[f"optimiser.{name}"]))
+        for step in range(int(state["step"]), steps):
+            if time.monotonic() > saved + _SAVE_EVERY:
+                self._save(trainee, self.checkpoint, state={**state, "step": step})
+                saved = time.monotonic()
+            loss, gradients = gradients_at(step)
+            norm = float(torch.stack(torch._foreach_norm(gradients)).norm())
+            if 0 < norm < np.inf:
+                usual = state["norm"] or norm
+                clipped = min(norm, _CLIP * usual)
+                state["norm"] = usual + 0.05 * (clipped - usual)
+                torch._foreach_mul_(gradients, clipped / norm)
+                trainee.step(gradients, step)
+            report(step + 1, loss)
+        self._save(trainee, self.output)
+        self.checkpoint.unlink(missing_ok=True)
+
+    def _save(self, trainee: Trainee, path: Path, **details: Any) -> None:
+        model = trainee.stored()
+        optimiser = trainee.optimiser_state if details else {}
+        tensors = {f"optimiser.{name}": t.cpu().numpy() for name, t in optimiser.items()}
+        details |= {**model.details, "recipe": self.recipe}
+        Stored(model.kind, {**model.tensors, **tensors}, details).save(path)
+
+
+def rate_share(step: int, steps: int, warm_up: int = 50, cool_down: float = 0.7) -> float:
+    """The rate rises over `warm_up` steps, and falls to zero over the last `cool_down` share."""
+    return min((step + 1) / warm_up, 1, (1 - step / steps) / cool_down)
