@@ -1,0 +1,1 @@
+"""Folders of views with cameras: reading them, and writing a reconstruction."""

@@ -1,0 +1,84 @@
+"""Replacing a folder's result as a whole, without touching files that planish did not write."""
+
+import json
+import shutil
+import tempfile
+import zlib
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from planish.errors import WriteError
+from planish.files import writing
+
+LEDGER = ".planish.json"  # the CRC-32 of each file of the last result
+
+
+def _checksum(path: Path) -> int:
+    return zlib.crc32(path.read_bytes())
+
+
+def _ours(folder: Path) -> set[str]:
+    """The files of the last result that are still as they were written."""
+    if not (folder / LEDGER).exists():
+        return set()
+    try:
+        listed = json.loads((folder / LEDGER).read_bytes())["files"].items()
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise WriteError(f"{folder / LEDGER} is damaged. Choose another folder") from error
+    inside = (
+        (n, crc) for n, crc in listed if (folder / n).resolve().is_relative_to(folder.resolve())
+    )
+    return {n for n, crc in inside if (folder / n).is_file() and _checksum(folder / n) == crc}
+
+
+def check(folder: Path, names: Iterable[str], inputs: Collection[Path]) -> set[str]:
+    """Refuse if writing `names` would destroy anything. Gives the files that may be replaced."""
+    with writing(folder):
+        ours, read = _ours(folder), {path.resolve() for path in inputs}
+        for name in sorted(ours):
+            if (folder / name).resolve() in read:
+                raise WriteError(f"{folder / name} is an input. Choose another output folder")
+        for name in names:
+            path = folder / name
+            blocked = [p for p in path.parents if p.exists() and not p.is_dir()]
+            if blocked or (name not in ours and (path.exists() or path.is_symlink())):
+                raise WriteError(
+                    f"{(*blocked, path)[0]} is in the way, and planish did not write it as it is. "
+                    "Move it, or choose another output folder"
+                )
+    return ours
+
+
+@contextmanager
+def staged(folder: Path, inputs: Collection[Path]) -> Iterator[Path]:
+    """An empty folder, whose files replace the last result if the block ends without an error."""
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(".partial", ".planish-", folder))
+        new, old, done = scratch / "new", scratch / "old", []
+        try:
+            new.mkdir()
+            yield new
+            names = sorted(p.relative_to(new).as_posix() for p in new.rglob("*") if p.is_file())
+            stale = check(folder, names, inputs) | (
+                {LEDGER} if (folder / LEDGER).exists() else set()
+            )
+            ledger = {"files": {name: _checksum(new / name) for name in names}}
+            (new / LEDGER).write_text(json.dumps(ledger, indent=1))
+            moves = [(folder / name, old / name) for name in stale]
+            for source, target in moves + [
+                (new / name, folder / name) for name in (LEDGER, *names)
+            ]:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(source, target)
+                done.append((source, target))
+        except BaseException:
+            for source, target in reversed(done):
+                shutil.move(target, source)
+            shutil.rmtree(scratch)  # not if moving back failed: it then holds the last result
+            raise
+        shutil.rmtree(scratch)
+    for parent in sorted({p for name in stale for p in Path(name).parents[:-1]}, reverse=True):
+        with suppress(OSError):  # it is not empty
+            (folder / parent).rmdir()

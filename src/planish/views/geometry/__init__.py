@@ -1,0 +1,1 @@
+"""From matches to cameras, depth and a cloud."""
