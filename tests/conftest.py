@@ -1,5 +1,8 @@
 import json
 import os
+import re
+import shlex
+import shutil
 from pathlib import Path
 
 import hypothesis
@@ -15,20 +18,30 @@ hypothesis.settings.load_profile("seeded")
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # PyTorch is slow on small tensors with more
 
-SHARED = Path(__file__).parents[2] / "shared" / "points"
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared" / "points"
 
 
-def shared(name):
+def shared(name, kind="points"):
     """A public sample, which is not part of the repository."""
-    if not (SHARED / name).exists():
-        pytest.skip(f"../shared/points/{name} is absent")
-    return SHARED / name
+    if not (SHARED.parent / kind / name).exists():
+        pytest.skip(f"../shared/{kind}/{name} is absent")
+    return SHARED.parent / kind / name
 
 
 def shared_files(folder):
     found = [p for p in sorted((SHARED / folder).rglob("*.*")) if p.suffix not in (".md", ".json")]
     names = [p.relative_to(SHARED).as_posix() for p in found if not p.name.startswith(".")]
     return names or [folder]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    return [shlex.split(line, comments=True) for line in lines]
 
 
 def wavy(count=3000, noise=0.004, seed=0):
@@ -56,3 +69,24 @@ def cli(capsys):
         return status, [json.loads(line) for line in out.splitlines()], err
 
     return call
+
+
+@pytest.fixture(scope="module")
+def open_page():
+    """Opens a report at a phone's width. Gives it with every error and every request for more."""
+    pytest.importorskip("plotly")
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+
+    def opened(path):
+        page, trouble = browser.new_page(viewport={"width": 375, "height": 700}), []
+        page.on("pageerror", lambda error: trouble.append(error))
+        page.on("request", lambda asked: asked.is_navigation_request() or trouble.append(asked))
+        page.goto(path.as_uri())
+        return page, trouble
+
+    flags = ["--enable-unsafe-swiftshader", "--disable-background-networking", "--disable-quic"]
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium, args=flags)
+        yield opened

@@ -10,7 +10,9 @@ from planish.errors import (
     ModelError,
     PlanishError,
     ReadError,
+    ReconstructionError,
     WriteError,
+    require_photos,
 )
 
 if TYPE_CHECKING:
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from planish.pipeline.files import denoise_file
     from planish.pipeline.objects import denoise, estimate
     from planish.points.models import load_model
+    from planish.views.pipeline import reconstruct
+    from planish.views.reconstruction import Reconstruction
 
 __version__ = "0.1.0"
 
@@ -31,12 +35,15 @@ __all__ = [
     "ModelError",
     "PlanishError",
     "ReadError",
+    "Reconstruction",
+    "ReconstructionError",
     "WriteError",
     "denoise",
     "denoise_file",
     "estimate",
     "load_model",
     "read",
+    "reconstruct",
     "write",
 ]
 
@@ -49,12 +56,16 @@ _HOMES = {
     "estimate": "pipeline.objects",
     "denoise_file": "pipeline.files",
     "load_model": "points.models",
+    "reconstruct": "views.pipeline",
+    "Reconstruction": "views.reconstruction",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'planish' has no attribute '{name}'")
+    if _HOMES[name].startswith("views."):
+        require_photos()
     return getattr(import_module(f"planish.{_HOMES[name]}"), name)
 
 

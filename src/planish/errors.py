@@ -24,12 +24,21 @@ class ModelError(PlanishError):
     """A model or checkpoint that cannot be used."""
 
 
+class ReconstructionError(PlanishError):
+    """Photos from which no cameras can be found."""
+
+
 class MissingExtraError(PlanishError, ImportError):
     """A feature whose optional dependencies are not installed."""
 
 
 class LossWarning(UserWarning):
     """A file was written without something that its format cannot hold."""
+
+
+def require_photos() -> None:
+    for module in ("torch", "cv2", "PIL", "pi_heif", "poselib", "huggingface_hub"):
+        require(module, "photos", "Working with photos")
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:

@@ -4,8 +4,11 @@ import argparse
 import json
 import math
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+_LOG_EVERY = 60  # seconds
 
 
 def printable(text: object) -> str:
@@ -67,3 +70,33 @@ class Progress:
         if self._bar is not None:
             self._bar.close()
         self._bar, self._stage = None, ""
+
+
+class TrainingLog:
+    """A bar, and now and then a line with the mean loss since the last one."""
+
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self._arguments, self._progress = arguments, Progress(arguments, " steps")
+        self._started = self._logged = time.monotonic()
+        self._stage, self._total, self._count = "", 0.0, 0
+
+    def __call__(self, stage: str, step: int, steps: int, loss: float) -> None:
+        if stage != self._stage:
+            self._stage, self._total, self._count = stage, 0, 0
+        self._total, self._count = self._total + loss, self._count + 1
+        self._progress(stage, step, steps)
+        if time.monotonic() > self._logged + _LOG_EVERY and not self._arguments.quiet:
+            self._progress.close()
+            mean = self._total / self._count
+            print(f"{stage}, step {step} of {steps}: loss {mean:.4f}", file=sys.stderr)
+            self._logged, self._stage = time.monotonic(), ""
+
+    def close(self) -> None:
+        self._progress.close()
+
+    def finish(self, figures: Mapping[str, object]) -> None:
+        figures = {**figures, "seconds": round(time.monotonic() - self._started)}
+        if self._arguments.json:
+            show_json({"output": self._arguments.output, **figures})
+        elif not self._arguments.quiet:
+            show(self._arguments.output, list(figures.items()))

@@ -8,7 +8,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from planish import __version__
-from planish.cli import denoise, evaluate, info, sample, train
+from planish.cli import (
+    denoise,
+    evaluate_points,
+    evaluate_views,
+    info,
+    reconstruct,
+    sample,
+    train_points,
+    train_views,
+)
 from planish.cli.console import complain
 from planish.errors import PlanishError
 
@@ -33,8 +42,15 @@ def parser() -> argparse.ArgumentParser:
         help="print a script that completes commands in that shell",
     )
     commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (denoise, info, evaluate, train, sample):
+    for module in (denoise, reconstruct, info, sample):
         module.add(commands)
+    for name, summary, modules in (
+        ("evaluate", "score results", (evaluate_points, evaluate_views)),
+        ("train", "train a model", (train_points, train_views)),
+    ):
+        kinds = commands.add_parser(name, help=summary).add_subparsers(required=True)
+        for module in modules:
+            module.add(kinds)
     return root
 
 

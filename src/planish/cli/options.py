@@ -1,7 +1,10 @@
 """Arguments that several commands share."""
 
 import argparse
+import json
 from typing import Any
+
+BACKBONES = "dinov2-small (the default), da3-small, da3-base, da3-large, da3-giant, or a folder"
 
 
 def command(commands: Any, name: str, summary: str, examples: str) -> argparse.ArgumentParser:
@@ -24,10 +27,27 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     add_device(parser)
 
 
+def add_photo_model(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the networks").add_argument
+    add("--model", metavar="PATH", help="a model file (default: the shipped one)")
+    add("--backbone", default="dinov2-small", metavar="NAME|FOLDER", help=BACKBONES)
+    add("--steps", type=int, metavar="N", help="of the denoiser; 0 leaves it out")
+    add_device(parser)
+
+
+def photo_model(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in ("model", "backbone", "steps", "device")}
+
+
 def add_device(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--device", choices=("cpu", "cuda"), default="cpu", help="where PD-LTS runs (default: cpu)"
-    )
+    meaning = "where PyTorch networks run (default: auto, which is the CPU)"
+    parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto", help=meaning)
+
+
+def setting(text: str) -> tuple[str, Any]:
+    """NAME=JSON."""
+    name, _, value = text.partition("=")
+    return name, json.loads(value)
 
 
 def positive(text: str) -> int:

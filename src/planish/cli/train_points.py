@@ -1,15 +1,12 @@
-"""`planish train`."""
+"""`planish train points`."""
 
 import argparse
-import json
-import sys
-import time
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from planish.cli import options
-from planish.cli.console import Progress, show, show_json
+from planish.cli.console import TrainingLog
 from planish.errors import InputError, require
 from planish.points.training.recipe import NETWORKS, Recipe
 
@@ -19,11 +16,8 @@ _EXAMPLES = """\
 
 An interrupted run goes on from its checkpoint when the command is repeated."""
 
-_LOG_EVERY = 60  # seconds
 
-
-def add(commands: Any) -> None:
-    kinds = commands.add_parser("train", help="train a model").add_subparsers(required=True)
+def add(kinds: Any) -> None:
     parser = options.command(
         kinds, "points", "train a denoiser on meshes or clean clouds", _EXAMPLES
     )
@@ -38,15 +32,16 @@ def add(commands: Any) -> None:
     add("--crop", type=options.positive, default=0, help="points in an example")
     add("--batch", type=options.positive, default=0, help="examples in a step")
     add("--rate", type=float, default=0, help="the highest learning rate")
-    add("--size", type=size, action="append", metavar="NAME=JSON", help="change the architecture")
+    add(
+        "--size",
+        type=options.setting,
+        action="append",
+        metavar="NAME=JSON",
+        help="change the architecture",
+    )
     add("--hold-out", action="store_true", help="leave one shape name in eight for validation")
     add("--overwrite", action="store_true", help="replace an existing model")
     options.add_device(parser)
-
-
-def size(text: str) -> tuple[str, Any]:
-    name, _, value = text.partition("=")
-    return name, json.loads(value)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -66,32 +61,12 @@ def run(arguments: argparse.Namespace) -> int:
     shapes = [s for s in load_shapes(arguments.data) if not (arguments.hold_out and s.held_out)]
     if not shapes:
         raise InputError("--hold-out leaves no shape to train on")
-    losses: list[float] = []
-    logged = started = time.monotonic()
+    with closing(TrainingLog(arguments)) as log:
 
-    def report(step: int, loss: float) -> None:
-        nonlocal logged
-        losses.append(loss)
-        progress("training", step, recipe.steps)
-        if time.monotonic() > logged + _LOG_EVERY and not arguments.quiet:
-            progress.close()
-            print(
-                f"step {step} of {recipe.steps}: loss {sum(losses) / len(losses):.4f}",
-                file=sys.stderr,
-            )
-            logged = time.monotonic()
-            losses.clear()
+        def report(step: int, loss: float) -> None:
+            log("training", step, recipe.steps, loss)
 
-    with closing(Progress(arguments, " steps")) as progress:
         how = {"start": arguments.start, "device": arguments.device, "threads": arguments.threads}
         train(shapes, arguments.output, recipe, report=report, **how)
-    result = {
-        "shapes": len(shapes),
-        "steps": recipe.steps,
-        "seconds": round(time.monotonic() - started),
-    }
-    if arguments.json:
-        show_json({"output": arguments.output, **result})
-    elif not arguments.quiet:
-        show(arguments.output, list(result.items()))
+    log.finish({"shapes": len(shapes), "steps": recipe.steps})
     return 0

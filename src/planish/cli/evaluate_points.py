@@ -1,4 +1,4 @@
-"""`planish evaluate`."""
+"""`planish evaluate points`."""
 
 import argparse
 from contextlib import closing
@@ -18,8 +18,7 @@ _EXAMPLES = """\
 _COLUMNS = ["Chamfer", "P2M published", "P2M exact", "uniformity 0.4 %", "0.6", "0.8", "1.0", "1.2"]
 
 
-def add(commands: Any) -> None:
-    kinds = commands.add_parser("evaluate", help="score results").add_subparsers(required=True)
+def add(kinds: Any) -> None:
     parser = options.command(kinds, "points", "score a cloud, a model or a method", _EXAMPLES)
     parser.set_defaults(run=run)
     subject = parser.add_mutually_exclusive_group(required=True).add_argument

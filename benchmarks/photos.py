@@ -1,0 +1,95 @@
+"""Reconstruction beside COLMAP, both as a user would run them, on the ten benchmark scenes."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from common import PLANISH, SHARED, table
+
+LEVELS = ("sharp", "moderate", "severe")
+MEASURES = {
+    "auc30": ("Pose AUC@30", 1),
+    "auc5": ("Pose AUC@5", 1),
+    "paper_auc30": ("GARD's AUC@30", 1),
+    "posed": ("Views posed, %", 0),
+    "seconds": ("Seconds a scene", 1),
+    "gib": ("Peak GiB", 1),
+    "reprojection": ("Reprojection error, px", 2),
+    "psnr": ("PSNR, dB", 2),
+    "psnr_gain": ("PSNR gain, dB", 2),
+    "ssim": ("SSIM", 3),
+    "absrel": ("Depth AbsRel", 3),
+    "delta1": ("Depth δ1, %", 1),
+    "coverage": ("Depth coverage, %", 1),
+    "accuracy": ("Cloud accuracy, m", 3),
+    "completeness": ("Cloud completeness, m", 3),
+    "fscore": ("Cloud F-score", 1),
+}
+
+
+def colmap(photos, output):
+    """Its defaults, with one camera for all photos. The largest model is kept."""
+    import pycolmap
+
+    database = output / "database.db"
+    pycolmap.extract_features(database, photos, camera_mode=pycolmap.CameraMode.SINGLE)
+    pycolmap.match_exhaustive(database)
+    if models := pycolmap.incremental_mapping(database, photos, output).values():
+        (output / "sparse/0").mkdir(parents=True)
+        max(models, key=lambda model: model.num_reg_images()).write(output / "sparse/0")
+
+
+def measured(command):
+    """A command's standard output, seconds and peak memory."""
+    start = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        printed, usage = process.stdout.read(), os.wait4(process.pid, 0)[2]
+    return printed, {"seconds": time.perf_counter() - start, "gib": usage.ru_maxrss / 2**20}
+
+
+def trial(method, scene, level):
+    from planish.views.evaluation.benchmark import degraded
+    from planish.views.evaluation.scoring import Outcome, score
+    from planish.views.folders.scene import Scene
+
+    with tempfile.TemporaryDirectory() as folder:
+        ours = [*PLANISH, "reconstruct", scene.folder / level, "--json", "-o"]
+        theirs = [sys.executable, __file__, scene.folder / level]
+        printed, cost = measured([*(ours if method == "planish" else theirs), folder])
+        cost |= {"reprojection": json.loads(printed)["error"]} if printed else {}
+        outcome = Outcome.read(Path(folder)) if Scene.lies_in(Path(folder)) else Outcome()
+        scores = score(outcome, scene, degraded(scene, level)) | cost
+    print(json.dumps([method, scene.folder.name, level, scores]), file=sys.stderr)
+    return scores
+
+
+def main():
+    from planish.views.evaluation.benchmark import scenes_in
+    from planish.views.evaluation.scoring import mean
+
+    scenes = scenes_in(SHARED.parent / "views/benchmark")
+    columns = [(method, level) for method in ("planish", "COLMAP") for level in LEVELS]
+    results = {c: [trial(c[0], scene, c[1]) for scene in scenes] for c in columns}
+    means, headings = [mean(own) for own in results.values()], [", ".join(c) for c in columns]
+    table(
+        ["", *headings],
+        (
+            [name, *(f"{m[key]:.{digits}f}" if key in m else "-" for m in means)]
+            for key, (name, digits) in MEASURES.items()
+        ),
+    )
+    table(
+        ["AUC@30", *headings],
+        (
+            [scene.folder.name, *(f"{own[index]['auc30']:.0f}" for own in results.values())]
+            for index, scene in enumerate(scenes)
+        ),
+    )
+
+
+if __name__ == "__main__":
+    colmap(*map(Path, sys.argv[1:])) if sys.argv[1:] else main()

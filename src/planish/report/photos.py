@@ -1,0 +1,64 @@
+"""What the report shows of a reconstruction."""
+
+import base64
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from planish.arrays import Array
+from planish.formats.names import COLOURS
+from planish.report.page import packed, write_page
+from planish.views.geometry.depth import MEASURED
+from planish.views.reconstruction import Reconstruction
+from planish.views.view import View
+
+_POINTS = 120_000
+_PICTURES = 8e6  # bytes of JPEG, shared by all views
+_Z_UP = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])
+
+
+def write_report(path: Path, title: str, result: Reconstruction) -> None:
+    cloud = result.cloud[np.sort(np.random.default_rng(0).permutation(len(result.cloud))[:_POINTS])]
+    budget = _PICTURES / 3 / len(result.views)
+    data = {
+        "xyz": packed(cloud.xyz @ _Z_UP, "<f4"),
+        "colour": packed(np.column_stack([cloud.fields[name] for name in COLOURS]), "u1"),
+        "table": result.table(),
+        "views": [_view(view, budget) for view in result.views],
+    }
+    write_page(path, "photos", title, result.entries(), data)
+
+
+def _view(view: View, budget: float) -> dict[str, Any]:
+    size = (view.preview.shape[1], view.preview.shape[0])
+    before, opacity = view.photo.pixels(size)
+    pictures = {"before": before, "after": view.preview}
+    if view.depth_map:
+        found = view.depth_map.resized(size)
+        pictures["depth"] = _coloured(found.depth, found.confidence >= MEASURED)
+    shown = np.True_ if opacity is None else opacity[..., None] > 0
+    return {
+        "outline": (view.camera.outline() @ _Z_UP).round(4).T.tolist() if view.camera else None,
+        "note": view.problem or view.source,
+        **{name: _jpeg(picture * shown, budget) for name, picture in pictures.items()},
+    }
+
+
+def _coloured(depth: Array, measured: Array) -> Array:
+    nearness = np.divide(1, depth, np.zeros_like(depth), where=depth > 0)
+    ends = np.quantile(nearness[measured if measured.any() else ...], (0.01, 0.99))
+    shades = np.interp(nearness, ends, (10, 245)).astype(np.uint8)
+    colours = cv2.applyColorMap(shades, cv2.COLORMAP_TURBO)[..., ::-1]
+    return (colours * ((0.6 + 0.4 * measured) * (depth > 0))[..., None]).astype(np.uint8)
+
+
+def _jpeg(image: Array, budget: float) -> str:
+    """Shrunk until it fits."""
+    while (
+        len(content := cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 88])[1])
+        > budget
+    ):
+        image = cv2.resize(image, None, None, 0.8, 0.8, cv2.INTER_AREA)
+    return "data:image/jpeg;base64," + base64.b64encode(content.tobytes()).decode()

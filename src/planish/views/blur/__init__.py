@@ -1,0 +1,1 @@
+"""Measuring the blur of one photo, and undoing it."""

@@ -1,0 +1,1 @@
+"""Scoring reconstructions against known cameras, depth and sharp photos."""

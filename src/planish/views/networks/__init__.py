@@ -1,0 +1,1 @@
+"""The networks for photos, in PyTorch."""

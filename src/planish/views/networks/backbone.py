@@ -1,0 +1,144 @@
+"""Finding and loading a frozen backbone: DINOv2, or Depth Anything 3 with its heads."""
+
+import os
+import re
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import cv2
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from planish.arrays import Array
+from planish.errors import ModelError
+from planish.views.geometry.camera import Camera
+from planish.views.networks.da3 import CameraHead, DenseHead, camera_from_rays, decoded_camera
+from planish.views.networks.encoder import PATCH, Build, Encoder, Features
+from planish.views.networks.tensors import as_tensor
+
+DEFAULT = "dinov2-small"
+PUBLISHED = {
+    DEFAULT: "facebook/dinov2-small",
+    "da3-small": "depth-anything/DA3-SMALL",
+    "da3-base": "depth-anything/DA3-BASE",
+    "da3-large": "depth-anything/DA3-LARGE-1.1",
+    "da3-giant": "depth-anything/DA3-GIANT-1.1",
+}
+_WEIGHTS = "model.safetensors"
+_LEVELS = {12: (5, 7, 9, 11), 24: (11, 15, 19, 23), 40: (19, 27, 33, 39)}  # by number of blocks
+_SIDES = {False: 448, True: 504}  # of the longer side, without and with geometry heads
+
+# Published names, as patterns, and ours. An empty replacement marks what affects no output.
+_RENAMES = {
+    r"^model\.backbone\.pretrained\.": "encoder.",
+    r"^model\.head\.scratch\.output_conv1_aux\.3": "head.ray_neck",
+    r"^model\.head\.scratch\.output_conv2_aux\.3\.0": "head.ray_out.0",
+    r"^model\.head\.scratch\.output_conv2_aux\.0\.2": "head.ray_out.1",
+    r"^model\.head\.scratch\.output_conv2_aux\.3\.5": "head.ray_out.3",
+    r"^model\.(head\.scratch\.output_conv._aux|cam_enc|gs_).*|.*mask_token": "",
+    r"^model\.": "",
+    r"^embeddings\.cls_token": "encoder.cls_token",
+    r"^embeddings\.position_embeddings": "encoder.pos_embed",
+    r"^embeddings\.patch_embeddings\.projection": "encoder.patch_embed.proj",
+    r"^layernorm": "encoder.norm",
+    r"^encoder\.layer": "encoder.blocks",
+    r"attention\.output\.dense": "attn.proj",
+    r"attention\.attention": "attn",
+    r"layer_scale(.)\.lambda1": r"ls\1.gamma",
+}
+
+
+class Backbone(nn.Module):
+    """Its size is read from the shapes of `weights`."""
+
+    def __init__(self, name: str, weights: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        self.name, own = name, _renamed(weights)
+        with torch.device("meta"):
+            self.encoder = Encoder(_build(own))
+            self.head = self.cam_dec = None
+            if self.encoder.build.crossing:
+                stages = [len(own[f"head.projects.{k}.weight"]) for k in range(4)]
+                width = len(own["head.scratch.layer1_rn.weight"])
+                self.head = DenseHead(self.encoder.channels, width, stages)
+                self.cam_dec = CameraHead(self.encoder.channels)
+        self.load_state_dict({key: w.float() for key, w in own.items()}, assign=True)
+        self.requires_grad_(False)
+        gains = torch.cat([w.float() for key, w in sorted(own.items()) if key.endswith("gamma")])
+        self.fingerprint = f"{zlib.crc32(gains.numpy().tobytes()):08x}"
+
+    @property
+    def knows_geometry(self) -> bool:
+        return self.head is not None
+
+    def prepare(self, image: Array, longer: int = 0) -> Tensor:
+        """Scaled as for a photo whose longer side is `longer`, and then to whole patches."""
+        scale = _SIDES[self.knows_geometry] / (longer or max(image.shape))
+        fitted = [max(round(side * scale), 1) for side in image.shape[1::-1]]
+        for size in (fitted, [max(int(side / PATCH + 0.5), 2) * PATCH for side in fitted]):
+            grows = size[0] > image.shape[1] or size[1] > image.shape[0]
+            image = cv2.resize(
+                image, size, interpolation=cv2.INTER_CUBIC if grows else cv2.INTER_AREA
+            )
+        return as_tensor(image)
+
+    def geometry(self, features: Features) -> tuple[Camera, Array, Array]:
+        """A view's camera, fitted to its rays as in GARD, its depth and the depth's confidence."""
+        assert self.head and self.cam_dec
+        depth, confidence, rays, trust = (x.cpu().numpy() for x in self.head(features.levels))
+        height, width = depth.shape
+        camera = camera_from_rays(rays, trust, width, height)
+        encoding = self.cam_dec(features.camera).cpu().numpy()
+        return camera or decoded_camera(encoding, width, height), depth, confidence
+
+
+def load_backbone(name: str | os.PathLike[str] = DEFAULT) -> Backbone:
+    """A published backbone, fetched on first use, or the one in a folder."""
+    path = _fetched(str(name)) if name in PUBLISHED else Path(name) / _WEIGHTS
+    if not path.is_file():
+        raise ModelError(
+            f"{name} is neither a folder with {_WEIGHTS} nor one of {', '.join(PUBLISHED)}"
+        )
+    try:
+        return Backbone(Path(name).name, safetensors.torch.load_file(path))
+    except (OSError, safetensors.SafetensorError, KeyError, RuntimeError) as error:
+        detail = " ".join(str(error).split())
+        raise ModelError(f"{path} holds neither DINOv2 nor Depth Anything 3: {detail}") from error
+
+
+def _fetched(name: str) -> Path:
+    import huggingface_hub as hub
+
+    repository = PUBLISHED[name]
+    if isinstance(known := hub.try_to_load_from_cache(repository, _WEIGHTS), str):
+        return Path(known)
+    try:
+        return Path(hub.hf_hub_download(repository, _WEIGHTS))
+    except OSError as error:
+        raise ModelError(
+            f"cannot fetch {repository} from the Hugging Face hub. Put its {_WEIGHTS} in a folder, "
+            "and give that as the backbone"
+        ) from error
+
+
+def _renamed(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    own = {}
+    for name, tensor in weights.items():
+        for pattern, replacement in _RENAMES.items():
+            name = re.sub(pattern, replacement, name)
+        if name:
+            own[name] = tensor
+    for name in [name for name in own if ".query." in name]:
+        parts = [own.pop(name.replace("query", part)) for part in ("query", "key", "value")]
+        own[name.replace("query", "qkv")] = torch.cat(parts)
+    return own
+
+
+def _build(weights: Mapping[str, Tensor]) -> Build:
+    blocks = sum(name.endswith("ls1.gamma") for name in weights)
+    late = [i for i in range(blocks) if f"encoder.blocks.{i}.attn.q_norm.weight" in weights]
+    width, gated = len(weights["encoder.norm.weight"]), "encoder.blocks.0.mlp.w3.bias" in weights
+    return Build(width, blocks, min(late, default=None), _LEVELS[blocks] if late else (), gated)

@@ -1,0 +1,91 @@
+"""What `reconstruct` gives."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from planish.cloud import Cloud
+from planish.notebook import table
+from planish.threads import one_torch_thread, thread_count
+from planish.views.folders.writer import Extras, write_folder
+from planish.views.geometry.sparse import Sparse
+from planish.views.view import View
+
+
+@dataclass(eq=False)
+class Reconstruction:
+    views: list[View]  # one for each readable photo, posed or not
+    cloud: Cloud
+    sparse: Sparse = field(repr=False)
+    skipped: list[str]  # a sentence for each file that was left out
+    warnings: list[str]  # each a reason to doubt the result
+
+    @property
+    def posed(self) -> list[View]:
+        return [view for view in self.views if view.camera]
+
+    @property
+    def error(self) -> float:
+        """The mean reprojection error, in the photos' pixels."""
+        return float(
+            np.average([v.error for v in self.posed], weights=[v.points for v in self.posed])
+        )
+
+    def save(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        undistort: bool = False,
+        glb: bool = False,
+        mesh: bool = False,
+        threads: int | None = None,
+    ) -> None:
+        """Write the result, or replace an earlier one. Other files in `folder` stay."""
+        with one_torch_thread():
+            how = (Extras(undistort, glb, mesh), thread_count(threads), lambda done, total: None)
+            write_folder(Path(folder), self.views, self.sparse, self.cloud, *how)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "photos": len(self.views),
+            "posed": len(self.posed),
+            "points": len(self.cloud),
+            "tracks": len(self.sparse.points),
+            "error": self.error,
+            "views": [view.summary() for view in self.views],
+            "skipped": self.skipped,
+            "warnings": self.warnings,
+        }
+
+    def entries(self) -> list[tuple[str, str]]:
+        """The figures, for people."""
+        return [
+            ("cameras", f"{len(self.posed)} of {len(self.views)} photos"),
+            (
+                "tracks",
+                f"{len(self.sparse.points):,}, with a mean error of {self.error:.2f} pixels",
+            ),
+            ("cloud", f"{len(self.cloud):,} points, at an arbitrary scale"),
+            *(("no camera", f"{v.source}: {v.problem}") for v in self.views if not v.camera),
+            *(("skipped", sentence) for sentence in self.skipped),
+            *(("warning", sentence) for sentence in self.warnings),
+        ]
+
+    def table(self) -> list[list[str]]:
+        """A row for each view, under a row of headings."""
+        rows = [["view", "streak px", "softness px", "pose", "points", "error px"]]
+        for view in self.views:
+            pose = [f"{view.points:,}", f"{view.error:.2f}"] if view.camera else ["-", "-"]
+            blur = [f"{view.blur.length:.1f}", f"{view.blur.softness:.1f}"]
+            rows.append([view.name, *blur, view.grade, *pose])
+        return rows
+
+    def __repr__(self) -> str:
+        posed = f"{len(self.posed)} of {len(self.views)} views posed"
+        return f"Reconstruction({posed}, {len(self.cloud):,} points)"
+
+    def _repr_html_(self) -> str:
+        return table(repr(self), *self.table())

@@ -1,0 +1,1 @@
+"""Made-up scenes with exact depth, and the damage that cameras do."""

@@ -1,0 +1,194 @@
+"""The stages from photos to a reconstruction."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from planish.arrays import Array
+from planish.errors import InputError, ReadError
+from planish.threads import in_parallel
+from planish.views import restoration
+from planish.views.folders.writer import CLOUD_SIDE
+from planish.views.geometry import predicted
+from planish.views.geometry.depth import DepthMap, dense
+from planish.views.geometry.fusion import fuse
+from planish.views.geometry.posing import Posed, pose
+from planish.views.geometry.tracks import link
+from planish.views.networks.encoder import Features
+from planish.views.perception import WORKING_SIDE, Guess, Perception, is_sharp
+from planish.views.photos.gathering import Album
+from planish.views.photos.lenses import expected_lenses
+from planish.views.photos.photo import Photo, resized
+from planish.views.reconstruction import Reconstruction
+from planish.views.view import View
+
+T = TypeVar("T")
+Progress = Callable[[str, int, int], None]
+
+_NARROW = 1.5  # degrees of parallax, below which depth is mostly noise
+_BENT = 0.15  # the share by which k1 moves a corner, beyond which one term cannot hold a lens
+_CLOSEST = 2048  # the longer side at which sightings are aligned
+_BACKDROP = 128  # what shows through a transparent photo
+
+
+@dataclass
+class _Opened:
+    photo: Photo
+    pixels: Array  # at the working size
+    opacity: Array | None
+    guess: Guess
+
+
+@dataclass
+class Solver:
+    """`perceive` restores the photos, and `solve` then finds their geometry."""
+
+    perception: Perception
+    threads: int
+    progress: Progress = lambda stage, done, total: None
+    views: list[View] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    _seen: list[Any] = field(default_factory=list)  # each view's Look, or the backbone's prediction
+    _opacities: list[Array | None] = field(default_factory=list)
+
+    def perceive(self, album: Album) -> None:
+        results = self._each("deblurring", self._open, album.photos, len(album.photos))
+        self.skipped = album.skipped + [result for result in results if isinstance(result, str)]
+        opened = [result for result in results if isinstance(result, _Opened)]
+        if not opened:
+            raise InputError("; ".join(["there is no photo to work on", *self.skipped[:5]]))
+        shown = [o.guess.image if self.perception.pixels_first else o.pixels for o in opened]
+        self.progress("encoding", 0, len(opened))
+        features = zip(opened, shown, self.perception.features(shown, self.threads), strict=True)
+        described = self._each(
+            "encoding", lambda each: self._describe(*each), features, len(opened)
+        )
+        self.views, self._seen = map(list, zip(*described, strict=True))
+        self._opacities = [each.opacity for each in opened]
+
+    def solve(self, intrinsics: Sequence[float] = ()) -> Reconstruction:
+        if self.perception.backbone.knows_geometry:
+            posed, depths = predicted.adopt(self._seen)
+        else:
+            posed, depths = self._matched(intrinsics)
+        cameras = {i: c.resized(*self.views[i].photo.size) for i, c in posed.cameras.items()}
+        factors = np.ones((len(self.views), 2))
+        factors[list(cameras)] = [
+            np.divide(c.size, posed.cameras[i].size) for i, c in cameras.items()
+        ]
+        sparse = posed.sparse.rescaled(factors)
+        errors = sparse.errors(cameras)
+        for index, view in enumerate(self.views):
+            view.problem = posed.unposed.get(index, "")
+            if index in cameras:
+                view.camera, view.depth_map = cameras[index], depths[index]
+                own = errors[sparse.view == index]
+                view.points, view.error = len(own), float(own.mean())
+                if (opacity := self._opacities[index]) is not None:
+                    view.depth_map.depth[
+                        resized(opacity, view.depth_map.depth.shape[::-1]) < 128
+                    ] = 0
+        cloud = fuse([view.measured(CLOUD_SIDE) for view in self.views if view.camera])
+        return Reconstruction(self.views, cloud, sparse, self.skipped, self._doubts(posed))
+
+    def _matched(self, intrinsics: Sequence[float]) -> tuple[Posed, dict[int, DepthMap]]:
+        looks, photos = self._seen, [view.photo for view in self.views]
+        tracks, pairs = link(looks, self.threads, partial(self.progress, "matching"))
+        self.progress("placing cameras", 0, 1)
+        lenses = expected_lenses(photos, [look.size for look in looks], intrinsics)
+        posed = pose(tracks, pairs, lenses, self.threads, self._pictures())
+        sweeping = partial(self.progress, "measuring depth")
+        return posed, dense(
+            dict(enumerate(looks)), posed.cameras, posed.sparse, self.threads, sweeping
+        )
+
+    def _pictures(self) -> Iterator[dict[int, Array]]:
+        """Grey images to align on: all first guesses, and then large sharp photos more closely."""
+        yield {i: cv2.cvtColor(look.image, cv2.COLOR_RGB2GRAY) for i, look in enumerate(self._seen)}
+
+        def closer(index: int) -> Array:
+            photo = self.views[index].photo
+            pixels = photo.pixels(photo.fitted(min(max(photo.size), _CLOSEST)))[0]
+            return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+
+        large = [
+            index
+            for index, view in enumerate(self.views)
+            if max(view.photo.size) > 1.2 * WORKING_SIDE
+            and is_sharp(view.blur.scaled(WORKING_SIDE / max(view.photo.size)))
+        ]
+        if large[1:]:
+            yield dict(zip(large, in_parallel(closer, large, self.threads), strict=True))
+
+    def _each(
+        self, stage: str, function: Callable[[Any], T], items: Iterable[Any], count: int
+    ) -> list[T]:
+        results = []
+        for result in in_parallel(function, items, self.threads):
+            results.append(result)
+            self.progress(stage, len(results), count)
+        return results
+
+    def _open(self, photo: Photo) -> _Opened | str:
+        try:
+            pixels, opacity = photo.pixels(photo.fitted(min(max(photo.size), WORKING_SIDE)))
+        except ReadError as error:
+            return str(error)
+        pixels = _flattened(pixels, opacity)
+        return _Opened(photo, pixels, opacity, self.perception.guess(pixels))
+
+    def _describe(self, opened: _Opened, shown: Array, features: Features) -> tuple[View, Any]:
+        model, hints = self.perception.model, self.perception.hints(features)
+        preview = restoration.decoded(model, opened.pixels, opened.guess, hints)
+        restore = partial(_restored, self.perception, opened.photo, preview, opened.guess, hints)
+        blur = opened.guess.blur.scaled(max(opened.photo.size) / max(preview.shape))
+        view = View(opened.photo, blur, preview, restore)
+        if self.perception.backbone.knows_geometry:
+            with torch.inference_mode():
+                return view, self.perception.backbone.geometry(features)
+        return view, self.perception.look(shown, opened.opacity, features)
+
+    def _doubts(self, posed: Posed) -> list[str]:
+        doubts = []
+        if not self.perception.model.denoiser:
+            doubts.append(
+                f"no denoiser was used: the model has none for {self.perception.backbone.name}"
+            )
+        if weak := [view.name for view in self.views if view.grade == "weak"]:
+            doubts.append(
+                f"few or poor matches place {', '.join(weak)}, which may be posed wrongly"
+            )
+        if (parallax := np.median(posed.sparse.parallax(posed.cameras))) < _NARROW:
+            doubts.append(
+                f"the camera barely moves ({parallax:.1f} degrees of parallax), so depth is unsure"
+            )
+        corners = [c.k1 * (np.hypot(*c.size) / 2 / c.focal) ** 2 for c in posed.cameras.values()]
+        if np.abs(corners).max() > _BENT:
+            doubts.append(
+                "the lens bends lines as a fisheye does, which planish's camera cannot hold, so "
+                "the result is unreliable. Undistort the photos first"
+            )
+        return doubts
+
+
+def _flattened(pixels: Array, opacity: Array | None) -> Array:
+    """Colour that is hidden must not show, nor be smeared into what does."""
+    return (
+        pixels if opacity is None else np.where(opacity[..., None] > 0, pixels, np.uint8(_BACKDROP))
+    )
+
+
+def _restored(
+    perception: Perception, photo: Photo, preview: Array, guess: Guess, hints: Tensor | None
+) -> Array:
+    pixels, opacity = photo.pixels()
+    image = restoration.in_full(
+        perception.model, _flattened(pixels, opacity), preview, guess, hints
+    )
+    return image if opacity is None else np.dstack([image, opacity])

@@ -1,0 +1,166 @@
+"""Training the photo model, one part after another."""
+
+import json
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from planish.errors import InputError
+from planish.files import writing
+from planish.learning.muon import Muon
+from planish.learning.run import Run, rate_share
+from planish.storage import Stored
+from planish.views.model import NETWORKS, ON_TOKENS, Part, PhotoModel
+from planish.views.networks.backbone import Backbone
+from planish.views.networks.tensors import device_of, mixed_precision
+from planish.views.training.examples import Examples
+from planish.views.training.flow import FlowLoss
+from planish.views.training.matches import MatcherLoss, TrackerLoss
+from planish.views.training.materials import Materials
+from planish.views.training.pixels import DeblurrerLoss, DecoderLoss, GaugeLoss
+from planish.views.training.recipe import Recipe
+
+Report = Callable[[str, int, float], None]  # the part, its step and the loss
+
+_LOSSES: dict[str, Any] = {
+    "gauge": GaugeLoss,
+    "deblurrer": DeblurrerLoss,
+    "tracker": TrackerLoss,
+    "denoiser": FlowLoss,
+    "matcher": MatcherLoss,
+    "decoder": DecoderLoss,
+}
+_PAPER_STOPS = {12: 4, 24: 10, 40: 18}  # by the encoder's blocks. Only Giant's is confirmed.
+_PAPER_AVERAGING = 0.9995
+
+
+def train(
+    materials: Materials,
+    output: Path,
+    recipe: Recipe,
+    backbone: Backbone,
+    parts: Sequence[str],
+    others: PhotoModel,
+    report: Report = lambda part, step, loss: None,
+) -> None:
+    """Train `parts` from scratch, take the rest from `others`, and write the whole model.
+
+    Finished parts, checkpoints and examples are kept in a folder beside `output` until then.
+    """
+    folder = output.with_name(output.name + ".work")
+    about = {**asdict(recipe), "steps": None, "data": materials.names, "parts": sorted(parts)}
+    _claim(folder, json.dumps({**about, "backbone": backbone.fingerprint}))
+    model = PhotoModel(dict(others.suited_to(backbone).parts)).to(device_of(backbone))
+    examples = Examples(materials, recipe, model, backbone, folder)
+    for name in [name for name in NETWORKS if name in parts]:
+        path = folder / f"{name}.safetensors"
+        if not path.exists():
+            train_part(name, examples, path, partial(report, name))
+        model.parts |= PhotoModel.load(path).to(device_of(backbone)).parts
+    model.stored(torch.float16).save(output)
+    shutil.rmtree(folder)
+
+
+def _claim(folder: Path, settings: str) -> None:
+    note = folder / "settings.json"
+    if not folder.exists():
+        with writing(folder):
+            folder.mkdir()
+            note.write_text(settings)
+    elif not note.exists() or note.read_text() != settings:
+        raise InputError(
+            f"{folder} is from a run with other settings. "
+            "Repeat them to resume, or delete it to start again."
+        )
+
+
+def train_part(
+    name: str, examples: Examples, output: Path, report: Callable[[int, float], None]
+) -> None:
+    recipe, steps = examples.recipe, examples.recipe.steps_of(name)
+    about = {"preset": recipe.preset, "seed": recipe.seed, "scenes": recipe.scenes, "steps": steps}
+    about |= {"alignment": recipe.alignment} if name == "denoiser" else {}
+    run = Run(output, about, "steps")
+    part = PhotoModel.load(run.checkpoint).parts[name] if run.resumed else _fresh(name, examples)
+    part.recipe = {**about, "data": examples.materials.names}
+    part.network.to(device_of(examples.backbone)).requires_grad_(True)
+    learner, loss_of = _Learner(name, part, recipe), _LOSSES[name](examples, steps)
+
+    def gradients_at(step: int) -> tuple[float, list[Tensor]]:
+        loss = loss_of(
+            part.network, step, np.random.default_rng([recipe.seed, step, *name.encode()])
+        )
+        gradients = torch.autograd.grad(loss, learner.parameters, materialize_grads=True)
+        return loss.item(), [gradient.contiguous() for gradient in gradients]
+
+    run.descend(learner, gradients_at, steps, report)
+
+
+def _fresh(name: str, examples: Examples) -> Part:
+    recipe, backbone = examples.recipe, examples.backbone
+    if name in ON_TOKENS[1:] and not examples.model.denoiser:
+        raise InputError(f"the {name} learns on the denoiser's tokens, so train that too")
+    sizes: dict[str, Any] = {"channels": backbone.encoder.channels} if name in ON_TOKENS else {}
+    sizes |= _denoiser_sizes(recipe, backbone) if name == "denoiser" else {}
+    sizes |= recipe.sizes.get(name, {})
+    try:
+        with torch.random.fork_rng([]):
+            torch.manual_seed(recipe.seed)
+            network: Any = NETWORKS[name](**sizes)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"these sizes do not suit the {name}: {error}") from error
+    if name == "denoiser":
+        earliest = backbone.encoder.build.crossing or 1
+        if not earliest <= network.stop <= backbone.encoder.latest_stop:
+            raise InputError(f"stop must be from {earliest} to {backbone.encoder.latest_stop}")
+        network.unit.fill_(float(examples.latents(0, network.stop)[1].tokens.std(1).median()))
+    made_for = {"name": backbone.name, "fingerprint": backbone.fingerprint}
+    return Part(network, sizes, {}, made_for if name in ON_TOKENS else None)
+
+
+def _denoiser_sizes(recipe: Recipe, backbone: Backbone) -> dict[str, Any]:
+    build = backbone.encoder.build
+    stop = _PAPER_STOPS[build.blocks] if recipe.paper or build.crossing else build.blocks // 4
+    if recipe.paper:
+        widths, heads = [build.width, 2 * build.width], [min(16, build.width // 64)] * 2
+        sizes = {"noise": 0.3, "steps": 49, "depths": [8, 6]}
+    else:
+        heads = [max(share * build.width // 192, 1) for share in (1, 2)]
+        widths, sizes = (
+            [64 * count for count in heads],
+            {"noise": 0.001, "steps": 1, "depths": [4, 2]},
+        )
+    return {"channels": build.width, "stop": stop, "widths": widths, "heads": heads, **sizes}
+
+
+class _Learner:
+    def __init__(self, name: str, part: Part, recipe: Recipe) -> None:
+        self.name, self.part, self.recipe = name, part, recipe
+        self.parameters = list(part.network.parameters())
+        self.as_paper = recipe.paper and name == "denoiser"
+        self.optimiser = Muon(self.parameters, orthogonal=not self.as_paper)
+        self.averages = [p.detach().clone() for p in self.parameters] if self.as_paper else []
+        averages = {f"{index}.average": tensor for index, tensor in enumerate(self.averages)}
+        self.optimiser_state = self.optimiser.state | averages
+
+    @torch.no_grad()
+    def step(self, gradients: Sequence[Tensor], step: int) -> None:
+        steps = self.recipe.steps_of(self.name)
+        rate = self.recipe.rate_of(self.name) * (1 if self.as_paper else rate_share(step, steps))
+        with mixed_precision(self.parameters[0].device):
+            self.optimiser.step(gradients, rate, step)
+        if self.as_paper:
+            share = max(1 - _PAPER_AVERAGING, 9 / (10 + step))  # a short run forgets its start
+            torch._foreach_lerp_(self.averages, self.parameters, share)
+            if step == steps - 1:
+                torch._foreach_copy_(self.parameters, self.averages)
+
+    def stored(self) -> Stored:
+        return PhotoModel({self.name: self.part}).stored()

@@ -1,0 +1,62 @@
+"""What training is given: photos, scenes with cameras, furniture and meshes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from planish.errors import InputError
+from planish.points.evaluation.references import read_shape
+from planish.points.mesh import Mesh
+from planish.views.folders.scene import Scene
+from planish.views.photos.photo import SUFFIXES, Photo
+from planish.views.simulation.props import Part, Prop, furniture, standing
+from planish.views.simulation.scenes import Workshop
+
+VIEW_SIZE = (480, 320)
+_LONGEST = 1280  # larger photos are shrunk to it, which also makes them sharp
+
+
+@dataclass
+class Materials:
+    workshop: Workshop
+    scenes: list[Scene]
+    names: list[str]
+
+    @classmethod
+    def of(cls, paths: Sequence[Path], size: tuple[int, int] = VIEW_SIZE) -> "Materials":
+        photos: list[Photo] = []
+        props: list[Prop] = []
+        scenes, names = [], []
+        waiting = list(paths)[::-1]
+        while waiting:
+            path = waiting.pop()
+            suffix = path.suffix.lower()
+            if Scene.lies_in(path):
+                scenes.append(Scene.read(path))
+                photos += [Photo.of_file(frame.image) for frame in scenes[-1].frames]
+            elif path.is_dir():
+                waiting += sorted((p for p in path.iterdir() if p.name[0] != "."), reverse=True)
+                continue
+            elif suffix in SUFFIXES:
+                photos.append(Photo.of_file(path))
+            elif suffix == ".sh3f":
+                props += furniture(path)
+            elif suffix in (".ply", ".obj", ".off"):
+                props.append(partial(_shape, path))
+            elif path in paths:
+                raise InputError(f"{path} is not a photo, a scene, a mesh or a furniture library")
+            else:
+                continue
+            names.append(path.name)
+        if not photos:
+            raise InputError("training needs some sharp photos")
+        images = [p.pixels(p.fitted(min(max(p.size), _LONGEST)))[0] for p in photos]
+        return cls(Workshop(images, props, size), scenes, names)
+
+
+def _shape(path: Path) -> list[Part]:
+    mesh = read_shape(path)
+    if not isinstance(mesh, Mesh):
+        raise InputError(f"cannot render {path}: it has no faces")
+    return standing([Part(mesh)])
