@@ -93,7 +93,7 @@ class PhotoModel:
 
 
 def _part(name: str, about: dict[str, Any], stored: Stored) -> Part:
-    with torch.device("meta"):
+    with torch.random.fork_rng([]):
         network = NETWORKS[name](**about["sizes"])
     state = {k: torch.tensor(stored.tensors[f"{name}.{k}"]).float() for k in network.state_dict()}
     network.load_state_dict(state, assign=True)

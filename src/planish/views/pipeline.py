@@ -83,8 +83,9 @@ def load_perception(
     if steps is not None and not 0 <= steps <= 1000:
         raise InputError(f"steps must be from 0 to 1000, not {steps}")
     where = torch_device(device)
-    whole = PhotoModel.load() if model is None else PhotoModel.load(model)
-    frozen = load_backbone(backbone).to(where)
+    with one_torch_thread():
+        whole = PhotoModel.load() if model is None else PhotoModel.load(model)
+        frozen = load_backbone(backbone).to(where)
     suited = whole.suited_to(frozen)
     foreign = [p.backbone for n, p in whole.parts.items() if p.backbone and n not in suited.parts]
     if foreign and (model is not None or not frozen.knows_geometry):

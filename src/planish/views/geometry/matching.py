@@ -131,8 +131,18 @@ def _settle(query: Array, cells: Array, x: int, y: int, spread: Array) -> tuple[
 
 @kernel
 def _own_spreads(cells: Array, places: Array, spreads: Array) -> None:
-    for n, (x, y) in enumerate(places):
+    for n in range(len(places)):
+        x, y = places[n, 0], places[n, 1]
         _settle(cells[y, x], cells, x, y, spreads[n])
+
+
+@inline
+def _make_unit(vector: Array) -> None:
+    squared = np.float32(0)
+    for value in vector:
+        squared += value * value
+    for c in range(len(vector)):
+        vector[c] /= np.sqrt(squared)
 
 
 @inline
@@ -162,7 +172,7 @@ def _find(
     tried = np.empty((len(best) * int(steps[0] + 2) * int(steps[1] + 2), 3), np.float32)
     for n in range(len(cells)):
         sample(own, cells[n, 0], cells[n, 1], query)
-        query /= np.sqrt((query * query).sum())
+        _make_unit(query)
         sample(table, patches[n, 0], patches[n, 1], row)
         for patch in range(len(row)):  # insertion into the sorted best
             at = min(patch, len(best) - 1)
@@ -170,7 +180,7 @@ def _find(
                 while at and row[patch] > row[best[at - 1]]:
                     best[at], at = best[at - 1], at - 1
                 best[at] = patch
-        used = 0
+        used = top = 0
         for chosen in best:
             py, px = divmod(int(chosen), columns)
             for y in _span(py, steps[1], other.shape[0]):
@@ -182,8 +192,8 @@ def _find(
                     lower = prior[j + 1, i] + u * (prior[j + 1, i + 1] - prior[j + 1, i])
                     score = SHARPNESS * likeness(query, other, x, y)
                     tried[used, 0] = score + weight * (upper + v * (lower - upper))
+                    top = used if tried[used, 0] > tried[top, 0] else top
                     tried[used, 1], tried[used, 2], used = x, y, used + 1
-        top = tried[:used, 0].argmax()
         x, y, near, total = int(tried[top, 1]), int(tried[top, 2]), 0.0, 0.0
         for k in range(used):
             if tried[k, 0] > tried[top, 0] - 10:

@@ -9,7 +9,7 @@ import numpy as np
 from planish.arrays import Array
 from planish.kernels.jit import inline, kernel
 from planish.threads import in_parallel
-from planish.views.geometry.camera import Camera
+from planish.views.geometry.camera import Camera, pixel_grid
 from planish.views.geometry.tracks import Tracks
 
 _RADIUS = 7  # samples from a patch's middle to its edge
@@ -17,6 +17,10 @@ _ROUNDS = 8
 _LIKENESS = 0.85  # the least correlation of two patches that show the same
 _FARTHEST = 2.5  # samples by which a sighting may move
 _FLOOR, _GAIN = 0.02, 25.0  # of the covariance of an alignment
+
+_OFFSETS = pixel_grid(2 * _RADIUS + 1, 2 * _RADIUS + 1).reshape(-1, 2).T - _RADIUS
+_WEIGHTS = np.exp(-(_OFFSETS**2).sum(0) / (0.8 * _RADIUS**2))
+_PATCH = np.array([*_OFFSETS, _WEIGHTS / _WEIGHTS.sum()], np.float32)
 
 
 def aligned(
@@ -53,7 +57,7 @@ def aligned(
             (tracks.pixels[row] + 0.5) * zb - 0.5,
         )
         spreads = np.full((len(row), 2, 2), np.nan)
-        _align(greys[a], greys[b], starts, places, warps, spreads)
+        _align(_PATCH, greys[a], greys[b], starts, places, warps, spreads)
         good = np.isfinite(spreads).all((1, 2))
         covariances = (_FLOOR * np.eye(2) + _GAIN * spreads[good]) / zb.mean() ** 2
         pixels[row[good]] = (places[good] + 0.5) / zb - 0.5
@@ -82,21 +86,18 @@ def _at(grey: Array, x: float, y: float) -> tuple[Any, Any, Any]:
 
 @kernel
 def _align(
-    first: Array, other: Array, starts: Array, places: Array, warps: Array, spreads: Array
+    patch: Array, first: Array, other: Array, starts: Array, places: Array, warps: Array, spreads: Array
 ) -> None:
     """Gauss-Newton on a shift and a warp, whatever the brightness and the contrast."""
-    side = 2 * _RADIUS + 1
-    count = side * side
-    us = (np.arange(count) % side - _RADIUS).astype(np.float32)
-    vs = (np.arange(count) // side - _RADIUS).astype(np.float32)
-    weights = np.exp(-(us * us + vs * vs) / (0.8 * _RADIUS**2)).astype(np.float32)
-    weights /= weights.sum()
+    us, vs, weights, count = patch[0], patch[1], patch[2], patch.shape[1]
     # Rows: the six slopes of the other patch, that patch, and the first.
-    rows, products, state = np.empty((8, count), np.float32), np.empty((8, 8)), np.empty(6)
+    rows, products = np.empty((8, count), np.float32), np.empty((8, 8))
+    state, step = np.empty(6), np.empty(6)
     for n in range(len(starts)):
         for k in range(count):
             rows[7, k] = _at(first, starts[n, 0] + us[k], starts[n, 1] + vs[k])[0]
-        state[:2], state[2:4], state[4:] = places[n], warps[n, 0], warps[n, 1]
+        for i in range(2):
+            state[i], state[2 + i], state[4 + i] = places[n, i], warps[n, 0, i], warps[n, 1, i]
         for _ in range(_ROUNDS):
             for k in range(count):
                 x = state[0] + state[2] * us[k] + state[3] * vs[k]
@@ -107,18 +108,20 @@ def _align(
             _covariances(rows, weights, products)
             gain = np.sqrt((products[6, 6] + 1e-6) / (products[7, 7] + 1e-6))
             likeness = products[6, 7] / np.sqrt(products[6, 6] * products[7, 7] + 1e-6)
-            step = gain * products[:6, 7] - products[:6, 6]
             noise = 2 * (1 - likeness) * products[6, 6] + 0.5
             a, b, c = products[0, 0] + 1e-3, products[0, 1], products[1, 1] + 1e-3
             for i in range(6):
+                step[i] = gain * products[i, 7] - products[i, 6]
                 products[i, i] += 1e-3 + (2 * noise if i > 1 else 0)
             _solve(products, step)
-            state += step
+            for i in range(6):
+                state[i] += step[i]
             if step[0] ** 2 + step[1] ** 2 < 0.03**2:
                 break
         moved = np.hypot(state[0] - places[n, 0], state[1] - places[n, 1])
         if likeness > _LIKENESS and moved < _FARTHEST and step[0] ** 2 + step[1] ** 2 < 0.2**2:
-            places[n], scale = state[:2], noise / count / (a * c - b * b)
+            places[n, 0], places[n, 1] = state[0], state[1]
+            scale = noise / count / (a * c - b * b)
             spreads[n, 0, 0], spreads[n, 1, 1] = scale * c, scale * a
             spreads[n, 0, 1] = spreads[n, 1, 0] = -scale * b
 

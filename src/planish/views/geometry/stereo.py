@@ -152,7 +152,8 @@ def _smooth(costs: Array, colours: Array, dx: int, dy: int, total: Array) -> Non
                     near = min(before[k], before[k + 2]) + step
                     path[k + 1] = cost[k] + min(min(before[k + 1], near), jump) - floor
             else:
-                path[1:-1] = cost
+                for k in range(planes):
+                    path[k + 1] = cost[k]
             floor = path[1]
             for k in range(planes):
                 total[y, x, k] += path[k + 1]

@@ -78,7 +78,8 @@ def _triangulate(
         # The point so far competes with the midpoints of pairs, from the widest gaps in the list.
         first, gap = -1, count - 1
         for attempt in range(min(count * (count - 1) // 2, _TRIES) + 1):
-            point[:] = points[track]
+            for i in range(3):
+                point[i] = points[track, i]
             if attempt:
                 first, gap = (first + 1, gap) if first + 1 + gap < count else (0, gap - 1)
                 a, b = views[rows[first]], views[rows[first + gap]]
@@ -101,7 +102,9 @@ def _triangulate(
                 error = _error(poses, optics, views, pixels, whitening, row, point)
                 score += max(1 - np.log1p(error) / np.log1p(limit**2), 0)
             if score + 0.5 > best:
-                best, points[track] = score + 0.5, point
+                best = score + 0.5
+                for i in range(3):
+                    points[track, i] = point[i]
         if best > 0:
             total += best
             for row in rows[:count]:
