@@ -14,8 +14,8 @@ from planish.views.folders.scene import Frame, Scene
 from planish.views.simulation.damage import Damage
 from planish.views.training.materials import Materials
 
-RUNS = [(20, (640, 480), "moderate"), (200, (640, 480), "moderate")]
-RUNS += [(5, (4000, 3000), "sharp"), (5, (4000, 3000), "moderate")]
+RUNS = [(4, (4000, 3000), "sharp"), (4, (4000, 3000), "moderate")]
+RUNS += [(20, (640, 480), "moderate"), (200, (640, 480), "moderate")]
 
 workshop = Materials.of([SHARED.parent / "views/train/sceaux_castle", SHARED / "meshes"]).workshop
 rows = []

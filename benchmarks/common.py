@@ -31,9 +31,9 @@ def timed(function, *arguments, clock=time.process_time, **options):
     return function(*arguments, **options), clock() - start
 
 
-def ours(points):
+def ours(points, model="default"):
     """Here and below: the denoised points, and the CPU-seconds with search but without files."""
-    return timed(planish.denoise, points, threads=1)
+    return timed(planish.denoise, points, model, threads=1)
 
 
 def jet(points, k=64):

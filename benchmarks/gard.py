@@ -180,7 +180,8 @@ def attention(denoiser, patch):
     panels = []
     for image, (heat,) in zip(shown, latent.layout.maps(weights), strict=True):
         heat = cv2.resize((heat / heat.max()).numpy(), (400, 300))[..., None]
-        panels.append((0.6 * image * (1 - heat) + heat * (255, 220, 0)).astype(np.uint8))
+        grey = image.mean(2, keepdims=True)
+        panels.append((grey * (1 - heat) + heat * (255, 220, 0)).astype(np.uint8))
     centre = patch_centres(shots[0], (rows, columns))[watched[0] - 1]
     cv2.circle(panels[0], centre.astype(int).tolist(), 16, (255, 0, 0), 2)
     return np.hstack(panels)

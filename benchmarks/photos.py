@@ -1,7 +1,6 @@
 """Reconstruction beside COLMAP, both as a user would run them, on the ten benchmark scenes."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -43,12 +42,19 @@ def colmap(photos, output):
         max(models, key=lambda model: model.num_reg_images()).write(output / "sparse/0")
 
 
+# A child's peak memory starts at its parent's, so a small process stands between.
+GO_BETWEEN = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stderr=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
+"""
+
+
 def measured(command):
     """A command's standard output, seconds and peak memory."""
     start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-        printed, usage = process.stdout.read(), os.wait4(process.pid, 0)[2]
-    return printed, {"seconds": time.perf_counter() - start, "gib": usage.ru_maxrss / 2**20}
+    done = subprocess.run([sys.executable, "-c", GO_BETWEEN, *command], capture_output=True)
+    return done.stdout, {"seconds": time.perf_counter() - start, "gib": int(done.stderr) / 2**20}
 
 
 def trial(method, scene, level):
@@ -60,7 +66,11 @@ def trial(method, scene, level):
         ours = [*PLANISH, "reconstruct", scene.folder / level, "--json", "-o"]
         theirs = [sys.executable, __file__, scene.folder / level]
         printed, cost = measured([*(ours if method == "planish" else theirs), folder])
-        cost |= {"reprojection": json.loads(printed)["error"]} if printed else {}
+        cost |= (
+            {"reprojection": json.loads(printed)["error"]}
+            if method == "planish" and printed
+            else {}
+        )
         outcome = Outcome.read(Path(folder)) if Scene.lies_in(Path(folder)) else Outcome()
         scores = score(outcome, scene, degraded(scene, level)) | cost
     print(json.dumps([method, scene.folder.name, level, scores]), file=sys.stderr)

@@ -1,4 +1,4 @@
-"""The PU-Net benchmark: published figures, PD-LTS Light as run here, and the shipped model."""
+"""The PU-Net benchmark: published figures, PD-LTS Light as run here, and the shipped models."""
 
 import json
 import subprocess
@@ -52,6 +52,7 @@ def rows(measured):
 
 if __name__ == "__main__":
     measured = {"Light, run here": scores(LIGHT), "planish": scores("default")}
+    measured["planish, fast"] = scores("fast")
     table(["measure", "model", *measured["planish"]], rows(measured))
     noisy, light = np.load(SHARED / "punet/test/50k_noise_1.npz")["cow"], planish.load_model(LIGHT)
     seconds = timed(planish.denoise, noisy, light, threads=1)[1]

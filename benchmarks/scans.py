@@ -12,6 +12,7 @@ errors = np.random.default_rng(0).normal(0, spacing, (len(clean), 1))
 scans = [clean + level * errors * rays for level in (0.15, 0.5, 1.5, 0)]
 methods = {
     "planish": [ours],
+    "planish, fast": [lambda p: ours(p, "fast")],
     "CGAL jet, best k": [lambda p, k=k: jet(p, k) for k in (16, 32, 64, 128)],
     "PCL MLS, best radius": [lambda p, r=r: mls(p, r * spacing) for r in (2, 3, 4, 6, 8, 11)],
 }

@@ -20,6 +20,7 @@ planish.denoise(points[:5000])
 
 methods = {
     "planish": ours,
+    "planish, fast": lambda p: ours(p, "fast"),
     "CGAL jet, k = 64": jet,
     "PCL MLS, about 30 neighbours": lambda p: mls(p, radius),
 }

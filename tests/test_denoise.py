@@ -30,17 +30,19 @@ def rms(values):
 
 
 @pytest.mark.parametrize(("level", "left"), [(0.15, 0.45), (0.5, 0.35), (1.5, 0.28)])
-def test_a_tripod_scan_loses_most_of_its_noise(level, left):
+@pytest.mark.parametrize("model", ["default", "fast"])
+def test_a_tripod_scan_loses_most_of_its_noise(model, level, left):
     clean, rays = tripod.scan()
     sigma = level * neighbours.spacing(clean)
     noisy = clean + rays * np.random.default_rng(0).normal(0, sigma, (len(clean), 1))
-    assert rms(tripod.distance(planish.denoise(noisy))) < left * rms(tripod.distance(noisy))
+    assert rms(tripod.distance(planish.denoise(noisy, model))) < left * rms(tripod.distance(noisy))
 
 
-def test_a_clean_scan_stays_on_its_surfaces():
+@pytest.mark.parametrize("model", ["default", "fast"])
+def test_a_clean_scan_stays_on_its_surfaces(model):
     clean, _ = tripod.scan()
     assert tripod.distance(clean).max() < 1e-9
-    assert rms(tripod.distance(planish.denoise(clean))) < 0.025 * neighbours.spacing(clean)
+    assert rms(tripod.distance(planish.denoise(clean, model))) < 0.025 * neighbours.spacing(clean)
 
 
 def test_noise_and_normals_are_estimated():

@@ -17,6 +17,7 @@ from planish.views.geometry.fusion import fuse
 from planish.views.geometry.meshing import mesh_of
 from planish.views.geometry.posing import pose
 from planish.views.geometry.rig import Lenses
+from planish.views.geometry.sparse import Sparse
 from planish.views.geometry.tracks import Pair, Tracks
 
 from staged import camera_at, walk
@@ -66,6 +67,12 @@ def test_poses_and_lenses_are_recovered(focals, k1):
     assert found[0].k1 == pytest.approx(k1, rel=0.15) and np.allclose(
         found[0].world_to_camera, np.eye(4)
     )
+
+
+def test_the_weakest_tie_parts_two_groups():
+    pairs = [(0, 1)] * 9 + [(1, 2)] * 7 + [(2, 4)] * 2 + [(0, 5)] + [(4, 5)] * 8
+    point = np.repeat(np.arange(len(pairs)), 2)
+    assert Sparse(None, point, np.ravel(pairs), None).weakest_tie() == (2, [4, 5])
 
 
 def test_a_camera_that_only_turns_is_refused():

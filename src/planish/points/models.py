@@ -16,7 +16,7 @@ _TORCH_MAGIC = (b"PK\x03\x04", b"\x80\x02\x8a\x0a")  # torch.save's zip and its 
 ModelLike = Model | str | os.PathLike[str] | None
 
 
-def load_model(model: ModelLike = None, device: str = "cpu") -> Model:
+def load_model(model: ModelLike = None, device: str = "auto") -> Model:
     """The model of that name or in that file. `device` is where PD-LTS runs."""
     if isinstance(model, Model):
         return model

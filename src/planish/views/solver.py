@@ -32,6 +32,7 @@ T = TypeVar("T")
 Progress = Callable[[str, int, int], None]
 
 _NARROW = 1.5  # degrees of parallax, below which depth is mostly noise
+_LOOSE_TIE, _EXPLAINED = 120, 0.65  # below either, most models of validation scenes were wrong
 _BENT = 0.15  # the share by which k1 moves a corner, beyond which one term cannot hold a lens
 _CLOSEST = 2048  # the longer side at which sightings are aligned
 _BACKDROP = 128  # what shows through a transparent photo
@@ -163,6 +164,15 @@ class Solver:
         if weak := [view.name for view in self.views if view.grade == "weak"]:
             doubts.append(
                 f"few or poor matches place {', '.join(weak)}, which may be posed wrongly"
+            )
+        tie, beyond = posed.sparse.weakest_tie()
+        if tie < _LOOSE_TIE:
+            names = ", ".join(self.views[index].name for index in beyond)
+            doubts.append(f"only {tie} points tie {names} to the other views, perhaps wrongly")
+        if posed.explained < _EXPLAINED:
+            doubts.append(
+                f"the cameras explain only {posed.explained:.0%} of the matches, so they are "
+                "unreliable. Parts of the scene may look alike, or have moved"
             )
         if (parallax := np.median(posed.sparse.parallax(posed.cameras))) < _NARROW:
             doubts.append(

@@ -28,6 +28,7 @@ class Posed:
     cameras: dict[int, Camera]
     sparse: Sparse
     unposed: dict[int, str]  # why
+    explained: float = 1  # the share of the posed views' sightings that fit
 
     @classmethod
     def normalised(
@@ -92,7 +93,8 @@ def pose(
         for view in range(count)
         if view not in cameras
     }
-    return Posed.normalised(cameras, sparse, unposed)
+    explained = float(rig.fits[rig.posed[tracks.view]].mean())
+    return replace(Posed.normalised(cameras, sparse, unposed), explained=explained)
 
 
 def _sharpened(

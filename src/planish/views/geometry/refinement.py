@@ -86,7 +86,13 @@ def _at(grey: Array, x: float, y: float) -> tuple[Any, Any, Any]:
 
 @kernel
 def _align(
-    patch: Array, first: Array, other: Array, starts: Array, places: Array, warps: Array, spreads: Array
+    patch: Array,
+    first: Array,
+    other: Array,
+    starts: Array,
+    places: Array,
+    warps: Array,
+    spreads: Array,
 ) -> None:
     """Gauss-Newton on a shift and a warp, whatever the brightness and the contrast."""
     us, vs, weights, count = patch[0], patch[1], patch[2], patch.shape[1]

@@ -47,6 +47,23 @@ class Sparse:
         gaps = lengths(rays - (means / lengths(means)[:, None])[self.point])
         return 2 * np.degrees(np.maximum.reduceat(gaps, starts))
 
+    def weakest_tie(self) -> tuple[int, list[int]]:
+        """The views beyond the model's weakest link, and how many points span that link."""
+        views, view = np.unique(self.view, return_inverse=True)
+        shared = np.zeros((len(views), len(views)), int)
+        for gap in range(1, np.bincount(self.point).max()):
+            same = self.point[gap:] == self.point[:-gap]
+            np.add.at(shared, (view[gap:][same], view[:-gap][same]), 1)
+        shared += shared.T
+        joined, cuts = np.arange(len(views)) == 0, []
+        while not joined.all():  # along the strongest spanning tree
+            across = shared[joined].max(0) * ~joined
+            cuts.append(
+                (int(across.max()), views[~joined if joined.mean() > 0.5 else joined].tolist())
+            )
+            joined[np.where(joined, -1, across).argmax()] = True
+        return min(cuts)
+
     def rescaled(self, factors: Array) -> "Sparse":
         """For images that are larger by [views, 2] factors."""
         return replace(self, pixels=(self.pixels + 0.5) * factors[self.view] - 0.5)
