@@ -194,7 +194,7 @@ if __name__ == "__main__":
         command = commands.add_parser(function.__name__, help=function.__doc__)
         command.set_defaults(run=function)
     command.add_argument("data", nargs="+", type=Path, help="as for planish train views")
-    command.add_argument("--steps", type=int, default=300)
+    command.add_argument("--steps", type=int, default=250)
     command.add_argument("--work", type=Path, help="a folder that keeps examples between runs")
     command.add_argument(
         "--patch", type=float, nargs=2, default=(0.5, 0.55), help="x and y, 0 to 1"

@@ -99,6 +99,9 @@ def test_format_1_opens_and_a_later_one_is_refused(tmp_path):
     (found,) = Scene.read(tmp_path).frames
     assert (found.camera.size, found.camera.focal, found.camera.k1) == ((4, 2), 5, -0.1)
     assert (found.read_depth() == 3).all()
+    (tmp_path / "cameras.json").write_text(json.dumps({"frames": [frame | {"K": [None] * 9}]}))
+    with pytest.raises(planish.ReadError, match="lacks a number"):
+        Scene.read(tmp_path)
     (tmp_path / "cameras.json").write_text('{"format": 2}')
     with pytest.raises(planish.ReadError, match="Upgrade"):
         Scene.read(tmp_path)

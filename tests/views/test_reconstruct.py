@@ -15,6 +15,7 @@ import planish
 from planish.cli.main import run
 from planish.views.evaluation.scoring import Outcome, score
 from planish.views.folders.scene import Scene
+from planish.views.geometry.camera import pixel_grid
 from planish.views.simulation.damage import Damage, compressed
 
 from conftest import ROOT, blocks, commands, shared
@@ -189,6 +190,17 @@ def test_hopeless_sets_get_a_reason_and_their_photos(tmp_path, photos, message):
     with pytest.raises(planish.ReconstructionError, match=message):
         planish.reconstruct(photos(), tmp_path)
     assert [path.name for path in tmp_path.glob("[!.]*")] == ["images"]
+
+
+def test_a_fisheye_gets_a_warning():
+    angles = (pixel_grid(400, 300) - (199.5, 149.5)) / 217
+    radii = np.linalg.norm(angles, axis=2, keepdims=True)
+    places = (angles * np.tan(radii) / radii * 150 + (299.5, 239.5)).astype(np.float32)
+    wide = (yard().shoot(camera_at(x, -x / 4, (600, 480), 150)).image for x in (-0.7, 0, 0.7))
+    result = planish.reconstruct(
+        [cv2.remap(image, places, None, cv2.INTER_LINEAR) for image in wide]
+    )
+    assert "fisheye" in result.warnings[-1] and result.posed[0].camera.k1 < -0.05
 
 
 def test_a_failed_run_leaves_the_last_result(home, tmp_path, cli):

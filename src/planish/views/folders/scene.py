@@ -77,6 +77,8 @@ class Scene:
                 (entry["width"], entry["height"]) if "width" in entry else Photo.of_file(image).size
             )
             matrix, pose = (np.array(entry[key], float) for key in ("K", "world_to_camera"))
+            if not (np.isfinite(matrix).all() and np.isfinite(pose).all()):
+                raise ReadError(f"in {folder}, the camera of {entry['image']} lacks a number")
             camera = Camera(
                 size[0], size[1], matrix.reshape(3, 3), pose.reshape(4, 4), entry.get("k1", 0)
             )
