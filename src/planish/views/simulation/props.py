@@ -67,7 +67,7 @@ def furniture(library: Path) -> list[Prop]:
 
 
 def _model(library: Path, name: str) -> list[Part]:
-    trimesh = require("trimesh", "train", "Reading furniture")
+    trimesh = require("trimesh", "photos", "Reading furniture")
     folder = name.rpartition("/")[0] + "/"
     with zipfile.ZipFile(library) as archive:
         beside = [n for n in archive.namelist() if n.startswith(folder) and folder.count("/") > 1]
