@@ -97,7 +97,7 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(shapes, recipe, tmp_path,
         if step == 3:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(loop, "_SAVE_EVERY", 0)
+    monkeypatch.setattr("planish.learning.run._SAVE_EVERY", 0)
     loop.train(shapes, tmp_path / "whole", recipe, threads=1)
     with pytest.raises(KeyboardInterrupt):
         loop.train(shapes, tmp_path / "parts", recipe, report=interrupt)
