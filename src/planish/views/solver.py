@@ -78,6 +78,7 @@ class Solver:
             posed, depths = predicted.adopt(self._seen)
         else:
             posed, depths = self._matched(intrinsics)
+        self._seen.clear()  # megabytes for each view, which restoring large photos will need
         cameras = {i: c.resized(*self.views[i].photo.size) for i, c in posed.cameras.items()}
         factors = np.ones((len(self.views), 2))
         factors[list(cameras)] = [
