@@ -14,6 +14,8 @@ from planish.storage import Stored
 
 _SAVE_EVERY = 60  # seconds
 _CLIP = 2  # times the usual norm of a gradient
+_WARM_UP = 50  # steps
+_COOL_DOWN = 0.7  # the last share of the run, in which the rate falls to zero
 
 
 class Trainee(Protocol):
@@ -77,6 +79,5 @@ class Run:
         Stored(model.kind, {**model.tensors, **tensors}, details).save(path)
 
 
-def rate_share(step: int, steps: int, warm_up: int = 50, cool_down: float = 0.7) -> float:
-    """The rate rises over `warm_up` steps, and falls to zero over the last `cool_down` share."""
-    return min((step + 1) / warm_up, 1, (1 - step / steps) / cool_down)
+def rate_share(step: int, steps: int) -> float:
+    return min((step + 1) / _WARM_UP, 1, (1 - step / steps) / _COOL_DOWN)

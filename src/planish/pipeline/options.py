@@ -10,10 +10,11 @@ import numpy as np
 
 from planish.arrays import Array
 from planish.cloud import Cloud
-from planish.errors import InputError, require
+from planish.errors import InputError
 from planish.formats.names import find
 from planish.pipeline.frame import check_crs
 from planish.points.denoising import check_limits
+from planish.report.page import check_page
 
 Outliers = Literal["keep", "mark", "remove"]
 Extra = Literal["normals", "displacement", "noise"]
@@ -34,11 +35,7 @@ class Options:
         check_limits(self.strength, self.max_move)
         check_crs(self.crs)
         if self.report is not None:
-            require("plotly", "report", "The report")
-            if Path(self.report).suffix.lower() not in (".html", ".htm"):
-                raise InputError(f"the report's name must end in .html, and {self.report} does not")
-            if not Path(self.report).parent.is_dir():
-                raise InputError(f"the report's folder {Path(self.report).parent} does not exist")
+            check_page(Path(self.report))
         if self.outliers not in get_args(Outliers):
             raise InputError(f"outliers must be one of {', '.join(get_args(Outliers))}")
         if not set(self.add) <= set(get_args(Extra)):

@@ -9,7 +9,7 @@ from string import Template
 from typing import Any
 
 from planish.arrays import Array
-from planish.errors import require
+from planish.errors import InputError, require
 from planish.files import replacing
 
 _ASSETS = Path(__file__).parent / "assets"
@@ -17,6 +17,15 @@ _ASSETS = Path(__file__).parent / "assets"
 
 def packed(values: Array, dtype: str) -> str:
     return base64.b64encode(values.astype(dtype).tobytes()).decode()
+
+
+def check_page(path: Path, to_be_made: Path | None = None) -> None:
+    """Refuse before the work a page that could not be written. The run makes `to_be_made`."""
+    require("plotly", "report", "The report")
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"the report's name must end in .html, and {path} does not")
+    if not (path.parent.is_dir() or (to_be_made and to_be_made.resolve() == path.parent.resolve())):
+        raise InputError(f"the report's folder {path.parent} does not exist")
 
 
 def write_page(

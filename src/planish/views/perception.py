@@ -11,17 +11,17 @@ from torch import Tensor
 
 from planish.arrays import Array
 from planish.threads import in_parallel
-from planish.views.blur.deblurrer import evidence
 from planish.views.blur.deconvolution import Blur
 from planish.views.geometry.look import Look, cornerness
 from planish.views.model import PhotoModel
 from planish.views.networks.backbone import Backbone
 from planish.views.networks.encoder import Features, Latent
-from planish.views.networks.tensors import as_image, as_tensor, device_of, mixed_precision
+from planish.views.networks.tensors import as_tensor, device_of, mixed_precision
 
 T = TypeVar("T")
 
 WORKING_SIDE = 640  # geometry is found on photos no larger than this
+_TOGETHER = 5  # views that the denoiser sees at once
 
 
 @dataclass
@@ -43,7 +43,6 @@ class Perception:
     model: PhotoModel
     backbone: Backbone
     steps: int | None = None  # of the denoiser; 0 leaves it out
-    together: int = 5  # views that the denoiser sees at once
     pixels_first: bool = True  # whether the encoder and the tracker see the first guess
 
     @torch.inference_mode()
@@ -51,8 +50,7 @@ class Perception:
         blur, trust = self.model.gauge.measure(photo)
         if is_sharp(blur):
             return Guess(blur, trust, photo)
-        clues = evidence(as_tensor(photo), blur, trust)
-        return Guess(blur, trust, as_image(self.model.deblurrer(clues[None])[0]))
+        return Guess(blur, trust, self.model.deblurrer.first_guess(photo, blur, trust))
 
     def features(self, images: Sequence[Array], threads: int) -> Iterator[Features]:
         """Of each view in turn. Depth Anything 3 takes all views at once."""
@@ -76,7 +74,7 @@ class Perception:
             yield from next(each(lambda some: encoder.finish(restore(start(some))), [images]))
             return
         singles = list(each(start, ([image] for image in images)))
-        groups = np.array_split(np.arange(len(images)), -(-len(images) // self.together))
+        groups = np.array_split(np.arange(len(images)), -(-len(images) // _TOGETHER))
         joined = (Latent.join([singles[view] for view in group]) for group in groups)
         restored = [view for latent in each(restore, joined) for view in latent.split()]
         yield from (view for (view,) in each(encoder.finish, restored))

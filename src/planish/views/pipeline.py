@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from planish.devices import torch_device
-from planish.errors import InputError, ModelError, ReconstructionError, require
+from planish.errors import InputError, ModelError, ReconstructionError
+from planish.report.page import check_page
 from planish.report.photos import write_report
 from planish.threads import one_torch_thread, thread_count
 from planish.views.folders.writer import Extras, check_room, write_folder, write_images
@@ -43,7 +44,7 @@ def reconstruct(
     if output is None and extras != Extras():
         raise InputError("undistort, glb and mesh need an output folder")
     if report is not None:
-        check_page(Path(report), output)
+        check_page(Path(report), None if output is None else Path(output))
     album = Album.of(photos, frames)
     given = checked_intrinsics(intrinsics, album.photos)
     if output is not None:
@@ -97,13 +98,3 @@ def load_perception(
     if missing := [name for name in needed if name not in suited.parts]:
         raise ModelError(f"{model} has no {missing[0]}")
     return Perception(suited.to(where), frozen, steps)
-
-
-def check_page(path: Path, output: PathLike | None) -> None:
-    require("plotly", "report", "The report")
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"the report's name must end in .html, unlike {path}")
-    if not path.parent.is_dir() and (
-        output is None or path.parent.resolve() != Path(output).resolve()
-    ):
-        raise InputError(f"the report's folder {path.parent} does not exist")

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from planish.arrays import Array
-from planish.views.blur.deblurrer import evidence, review
+from planish.views.blur.deblurrer import review
 from planish.views.blur.deconvolution import Blur
 from planish.views.model import PhotoModel
 from planish.views.networks.decoder import stretched
@@ -44,7 +44,7 @@ def in_full(
         blur, trust = _remeasured(model, larger, guess.blur.scaled(factor), guess)
         if is_sharp(blur):
             return photo
-        first = as_image(model.deblurrer(evidence(as_tensor(larger), blur, trust)[None])[0])
+        first = model.deblurrer.first_guess(larger, blur, trust)
         small = decoded(model, larger, Guess(blur, trust, first), hints)
     elif is_sharp(guess.blur):
         return photo

@@ -116,7 +116,7 @@ class Solver:
 
         def closer(index: int) -> Array:
             photo = self.views[index].photo
-            pixels = photo.pixels(photo.fitted(min(max(photo.size), _CLOSEST)))[0]
+            pixels = photo.pixels(photo.within(_CLOSEST))[0]
             return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
 
         large = [
@@ -139,7 +139,7 @@ class Solver:
 
     def _open(self, photo: Photo) -> _Opened | str:
         try:
-            pixels, opacity = photo.pixels(photo.fitted(min(max(photo.size), WORKING_SIDE)))
+            pixels, opacity = photo.pixels(photo.within(WORKING_SIDE))
         except ReadError as error:
             return str(error)
         pixels = _flattened(pixels, opacity)

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from planish.arrays import Array
 from planish.views.blur.deconvolution import Blur, deconvolved, unexplained
+from planish.views.networks.tensors import as_image, as_tensor
 from planish.views.networks.unet import UNet
 
 _DAMPINGS = (5e-3, 4e-4)  # a safe deconvolution, and a bold one
@@ -21,6 +23,10 @@ class Deblurrer(nn.Module):
     def forward(self, evidence: Tensor) -> Tensor:
         """[n, 3, H, W] from a batch of `evidence`."""
         return 0.5 + (evidence[:, :3] + 0.5 * self.network(evidence)) / 4
+
+    def first_guess(self, photo: Array, blur: Blur, trust: float) -> Array:
+        """[H, W, 3] bytes from the same."""
+        return as_image(self(evidence(as_tensor(photo), blur, trust)[None])[0])
 
 
 def evidence(image: Tensor, blur: Blur, trust: float) -> Tensor:

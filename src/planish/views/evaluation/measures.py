@@ -54,13 +54,12 @@ def depth_scores(found: Array, true: Array) -> dict[str, float]:
     return {"absrel": np.abs(ratio - 1).mean(), "delta1": 100 * within.mean(), **coverage}
 
 
-def alignment(found: Array, true: Array) -> tuple[float, Array, Array]:
-    """The scale, rotation and shift that take [n, 3] points `found` closest to `true` (Umeyama)."""
+def alignment(found: Array, true: Array) -> tuple[float, Array]:
+    """The scale and rotation that take [n, 3] points `found` closest to `true` (Umeyama)."""
     a, b = found - found.mean(0), true - true.mean(0)
     u, values, vt = np.linalg.svd(b.T @ a)
     signs = np.array([1, 1, np.linalg.det(u @ vt)])
-    scale, rotation = float(values @ signs / (a**2).sum()), u * signs @ vt
-    return scale, rotation, true.mean(0) - scale * rotation @ found.mean(0)
+    return float(values @ signs / (a**2).sum()), u * signs @ vt
 
 
 def cloud_scores(found: Array, true: Array) -> dict[str, float]:

@@ -98,7 +98,7 @@ def _of_cloud(outcome: Outcome, frames: Mapping[str, Frame], metric: bool) -> Sc
     scale = measures.alignment(*centres)[0]
     ahead = [np.array([camera.rotation[2] for camera in side]) for side in pairs]
     both = [np.vstack([c, c + a / s]) for c, a, s in zip(centres, ahead, (scale, 1), strict=True)]
-    _, rotation, _ = measures.alignment(*both)
+    _, rotation = measures.alignment(*both)
     cloud = scale * (outcome.cloud - centres[0].mean(0)) @ rotation.T + centres[1].mean(0)
 
     true, known = [], np.zeros(len(cloud), bool)

@@ -60,10 +60,10 @@ def adjust(
     links, roots, pulls = (
         np.empty(s) for s in ((len(rows), 3, _OWN), (len(chosen), 3, 3), points.shape)
     )
+    index = places[:, None, :, None] * (spare + 1) + places[None, :, None, :]
     for _ in range(rounds):
         blocks, slope = np.zeros((len(places), len(places), _OWN, _OWN)), np.zeros(places.shape)
         _reduce(*seen, rig.poses, rig.optics(), points, damping, blocks, slope, links, roots, pulls)
-        index = places[:, None, :, None] * (spare + 1) + places[None, :, None, :]
         half = np.bincount(index.ravel(), blocks.ravel(), (spare + 1) ** 2).reshape(spare + 1, -1)
         matrix = (half + half.T)[:spare, :spare] + np.diag(stiffness + 1e-6)
         gradient = np.bincount(places.ravel(), slope.ravel(), spare + 1)[:spare]

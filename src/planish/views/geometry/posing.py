@@ -28,6 +28,7 @@ class Posed:
     cameras: dict[int, Camera]
     sparse: Sparse
     unposed: dict[int, str]  # why
+    scale: float  # by which the lengths that were found are multiplied
     explained: float = 1  # the share of the posed views' sightings that fit
 
     @classmethod
@@ -37,12 +38,11 @@ class Posed:
         depths = np.concatenate([c.project(sparse.seen_by(view))[1] for view, c in cameras.items()])
         first, scale = next(iter(cameras.values())), 1 / np.median(depths)
         points = scale * (sparse.points @ first.rotation.T + first.translation)
+        moved = {}
         for view, camera in cameras.items():
             pose = camera.world_to_camera @ np.linalg.inv(first.world_to_camera)
-            cameras[view] = replace(
-                camera, world_to_camera=rigid(pose[:3, :3], scale * pose[:3, 3])
-            )
-        return cls(cameras, replace(sparse, points=points), unposed)
+            moved[view] = replace(camera, world_to_camera=rigid(pose[:3, :3], scale * pose[:3, 3]))
+        return cls(moved, replace(sparse, points=points), unposed, float(scale))
 
 
 def pose(

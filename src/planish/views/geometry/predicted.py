@@ -41,16 +41,11 @@ def adopt(predictions: Sequence[tuple[Camera, Array, Array]]) -> tuple[Posed, di
     cameras = {view: p[0] for view, p in enumerate(predictions) if view in sparse.view}
     reason = "its depth agrees with no other view's"
     unposed = {view: reason for view in range(len(predictions)) if view not in cameras}
-    posed = Posed.normalised(dict(cameras), sparse, unposed)
+    posed = Posed.normalised(cameras, sparse, unposed)
 
-    first = next(iter(cameras))
-    before, after = (
-        c[first].project(s.seen_by(first))[1]
-        for c, s in ((cameras, sparse), (posed.cameras, posed.sparse))
-    )
     usual = np.quantile(np.concatenate([p[2][::4, ::4].ravel() for p in predictions]), _UNSURE)
     odds = {view: predictions[view][2] / usual * MEASURED / (1 - MEASURED) for view in cameras}
-    scale = np.float32(np.median(after / before))
+    scale = np.float32(posed.scale)
     return posed, {
         v: DepthMap(scale * predictions[v][1], (o / (1 + o)).astype("f4")) for v, o in odds.items()
     }

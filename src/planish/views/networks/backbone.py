@@ -90,9 +90,9 @@ class Backbone(nn.Module):
         assert self.head and self.cam_dec
         depth, confidence, rays, trust = (x.cpu().numpy() for x in self.head(features.levels))
         height, width = depth.shape
-        camera = camera_from_rays(rays, trust, width, height)
-        encoding = self.cam_dec(features.camera).cpu().numpy()
-        return camera or decoded_camera(encoding, width, height), depth, confidence
+        if not (camera := camera_from_rays(rays, trust, width, height)):
+            camera = decoded_camera(self.cam_dec(features.camera).cpu().numpy(), width, height)
+        return camera, depth, confidence
 
 
 def load_backbone(name: str | os.PathLike[str] = DEFAULT) -> Backbone:

@@ -63,6 +63,10 @@ class Photo:
         width, height = (round(side * longer / max(self.size)) for side in self.size)
         return width, height
 
+    def within(self, longer: int) -> tuple[int, int]:
+        """`fitted`, but never enlarged."""
+        return self.fitted(min(max(self.size), longer))
+
     def pixels(self, size: tuple[int, int] | None = None) -> tuple[Array, Array | None]:
         """[H, W, 3] RGB bytes at that size or in full, and the opacity if any is lacking."""
         size = size or self.size

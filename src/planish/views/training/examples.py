@@ -1,6 +1,5 @@
 """Training examples. Each depends only on the seed and its number, and dear ones are kept."""
 
-import secrets
 from collections.abc import Callable
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
@@ -11,20 +10,20 @@ import safetensors.numpy
 import torch
 
 from planish.arrays import Array
-from planish.views.blur.deblurrer import evidence
+from planish.files import replacing
 from planish.views.blur.deconvolution import Blur
 from planish.views.geometry.camera import Camera, Shot
 from planish.views.model import PhotoModel
 from planish.views.networks.attention import Layout
 from planish.views.networks.backbone import Backbone
 from planish.views.networks.encoder import Features, Latent
-from planish.views.networks.tensors import as_image, as_tensor, device_of, mixed_precision
+from planish.views.networks.tensors import device_of, mixed_precision
+from planish.views.perception import WORKING_SIDE
 from planish.views.simulation.damage import Damage, photographed
 from planish.views.training.materials import Materials
 from planish.views.training.recipe import Recipe
 
 VIEWS = 4
-_FULL_SIDE = 640  # views are pieces of photos of this size
 _FLAT = 3  # one scene in this many is a photo on a wall
 _LEFT_BLURRED = 6  # one scene in this many skips the deblurrer, as if that had failed
 
@@ -76,7 +75,7 @@ class Examples:
     def picture(self, rng: np.random.Generator, progress: float) -> Array:
         """One sharp view, real or rendered. More scenes come into use as a run goes on."""
         if rng.random() < 0.6:
-            size = (_FULL_SIDE, int(rng.choice([368, 480])))
+            size = (WORKING_SIDE, int(rng.choice([368, 480])))
             return tinted(self.materials.workshop.photo(rng, size), rng)
         known = 1 + int(progress * self.recipe.scenes / 2)
         return tinted(self.scene(int(rng.integers(known)))[rng.integers(VIEWS)].image, rng)
@@ -86,13 +85,12 @@ class Examples:
             rng, photos, guesses, blurs = self._rng(1, index), [], [], []
             for shot in self.scene(index):
                 if self.recipe.paper:
-                    photo = Damage.of_level("severe", _FULL_SIDE, rng).blur(shot.image)
+                    photo = Damage.of_level("severe", WORKING_SIDE, rng).blur(shot.image)
                     photos.append(np.rint(photo).astype(np.uint8))
                 else:
                     photos.append(photographed(shot.image, Damage.any(rng), rng))
                 blur, trust = self.model.gauge.measure(photos[-1])
-                clues = evidence(as_tensor(photos[-1]), blur, trust)
-                guesses.append(as_image(self.model.deblurrer(clues[None])[0]))
+                guesses.append(self.model.deblurrer.first_guess(photos[-1], blur, trust))
                 blurs.append(astuple(blur))
             return {
                 "photos": np.stack(photos),
@@ -126,17 +124,17 @@ class Examples:
         latent = Latent(degraded, layout, kept["order"].tolist(), stop)
         return latent, replace(latent, tokens=sharp)
 
-    def levels(self, index: int, denoised: bool = True) -> torch.Tensor:
+    def levels(self, index: int) -> torch.Tensor:
         """[views, 4, channels, rows, columns] from the degraded views."""
 
         def finish() -> dict[str, Array]:
             latent, _ = self.latents(index, self.model.denoiser.stop)
             with mixed_precision(device_of(self.backbone)):
-                latent = self.model.denoiser.restore(latent) if denoised else latent
+                latent = self.model.denoiser.restore(latent)
             levels = torch.stack([view.levels for view in self._finished(latent)])
             return {"levels": levels.half().cpu().numpy()}
 
-        kept = self._kept("restored" if denoised else "degraded", index, finish)
+        kept = self._kept("restored", index, finish)
         return torch.tensor(kept["levels"]).to(device_of(self.backbone), torch.float32)
 
     def geometry(self, index: int, stop: int) -> list[Shot]:
@@ -149,7 +147,7 @@ class Examples:
             return [Shot(s.image, c, depth) for s, (c, depth, _) in zip(shots, found, strict=True)]
 
     def _encoded(self, images: list[Array], stop: int, reference: int | None) -> Latent:
-        longer = 0 if self.backbone.knows_geometry else _FULL_SIDE
+        longer = 0 if self.backbone.knows_geometry else WORKING_SIDE
         with mixed_precision(device_of(self.backbone)):
             prepared = [self.backbone.prepare(image, longer) for image in images]
             return self.backbone.encoder.start(prepared, stop, reference)
@@ -168,9 +166,8 @@ class Examples:
         if not path.exists():
             with torch.no_grad():
                 arrays = {name: np.ascontiguousarray(array) for name, array in make().items()}
-            partial = path.with_suffix(f".{secrets.token_hex(4)}")
-            safetensors.numpy.save_file(arrays, partial)
-            partial.replace(path)
+            with replacing(path) as partial:
+                partial.write_bytes(safetensors.numpy.save(arrays))
         return safetensors.numpy.load_file(path)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from planish.errors import InputError
@@ -43,7 +43,7 @@ class Materials:
             elif suffix == ".sh3f":
                 props += furniture(path)
             elif suffix in (".ply", ".obj", ".off"):
-                props.append(partial(_shape, path))
+                props.append(cache(partial(_shape, path)))
             elif path in paths:
                 raise InputError(f"{path} is not a photo, a scene, a mesh or a furniture library")
             else:
@@ -51,7 +51,7 @@ class Materials:
             names.append(path.name)
         if not photos:
             raise InputError("training needs some sharp photos")
-        images = [p.pixels(p.fitted(min(max(p.size), _LONGEST)))[0] for p in photos]
+        images = [p.pixels(p.within(_LONGEST))[0] for p in photos]
         return cls(Workshop(images, props, size), scenes, names)
 
 
