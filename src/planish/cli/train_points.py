@@ -37,7 +37,7 @@ def add(kinds: Any) -> None:
         type=options.setting,
         action="append",
         metavar="NAME=JSON",
-        help="change the architecture",
+        help="change the architecture, or grow that of --start",
     )
     add("--hold-out", action="store_true", help="leave one shape name in eight for validation")
     add("--overwrite", action="store_true", help="replace an existing model")
@@ -51,8 +51,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     if arguments.output.exists() and not arguments.overwrite:
         raise InputError(f"{arguments.output} exists. Add --overwrite to replace it")
-    if arguments.start and arguments.size:
-        raise InputError("--size cannot change the architecture of the model given to --start")
+    if arguments.start and arguments.size and arguments.network != "default":
+        raise InputError("--size cannot change a PD-LTS model given to --start")
     settings = {
         name: getattr(arguments, name) for name in ("network", "points", "seed", "crop", "batch")
     }

@@ -16,7 +16,7 @@ from planish.points.training.shapes import EVEN_COUNTS, Shape, Surface
 Rng = np.random.Generator
 
 # The share of each kind of crop. A kind that the data cannot supply is left out.
-MIX = {"cloud": 0.40, "even": 0.20, "random": 0.06, "scan": 0.23, "foliage": 0.11}
+MIX = {"cloud": 0.50, "even": 0.18, "random": 0.04, "scan": 0.19, "foliage": 0.09}
 _SITES = 120
 
 
@@ -88,13 +88,7 @@ class Crops:
         if kind == "foliage":
             return self._foliage(rng)
         if kind in ("cloud", "even"):
-            shape = _pick(rng, self.clouds if kind == "cloud" else self.meshes)
-            level = _log_uniform(rng, 0.3, 4.4) if rng.random() < 0.92 else _slight(rng)
-            size = int(self.size * np.clip(level / 1.8, 0.9, 2))  # heavy noise blurs a wider rim
-            surface = _piece(shape.even(rng.choice(EVEN_COUNTS)), size, rng)
-            crop = _spoil(surface, level, None, rng, plain=rng.random() < 0.85)
-            crop.even = True
-            return crop
+            return self._even(_pick(rng, self.clouds if kind == "cloud" else self.meshes), rng)
         while True:
             shape = _pick(rng, self.meshes if self.meshes and rng.random() < 0.5 else self.sites)
             surface, rays = self._scan(shape, rng) if kind == "scan" else self._random(shape, rng)
@@ -114,6 +108,18 @@ class Crops:
         turn, size = np.linalg.qr(rng.normal(size=(3, 3)))[0], rng.uniform(0.8, 1.2)
         noisy, clean = ((points[rows] - seed) @ turn * size for points in (noisy, clean))
         return Crop.of(noisy, clean, np.zeros_like(clean), sigma * size)
+
+    def _even(self, shape: Shape, rng: Rng) -> Crop:
+        """Noise is mostly small beside the shape. More would teach that thin walls are noise."""
+        whole = shape.even(rng.choice(EVEN_COUNTS))
+        if rng.random() < 0.85:
+            level = min(rng.uniform(0.005, 0.03) / whole.spacing, 4.4)
+        else:
+            level = _log_uniform(rng, 0.2, 4.4) if rng.random() < 0.65 else _slight(rng)
+        size = int(self.size * np.clip(level / 1.8, 0.9, 2))  # heavy noise blurs a wider rim
+        crop = _spoil(_piece(whole, size, rng), level, None, rng, plain=rng.random() < 0.85)
+        crop.even = True
+        return crop
 
     def _random(self, shape: Shape, rng: Rng) -> tuple[Surface, None]:
         """Independent points, as from photogrammetry or many merged passes."""
@@ -178,10 +184,8 @@ def _raster(view: Array, step: float, count: float, rng: Rng) -> Array:
 
 def _spoil(surface: Surface, level: float, rays: Array | None, rng: Rng, plain: bool) -> Crop:
     """Add noise of `level` spacings: Gaussian if `plain`, or else with real instruments' faults."""
-    clean, normals = surface.points, surface.normals
+    clean, normals, spacing = surface.points, surface.normals, surface.spacing
     count = len(clean)
-    # Spacing as if the points were even, which for a random sampling is twice the nearest distance.
-    spacing = float(np.median(neighbours.nearest(clean, 5)[1])) / 1.65
     sigma = np.full(count, level * spacing)
     if rays is None and not plain and rng.random() < 0.4:
         rays = np.tile(directions(*rng.uniform(0, 2 * np.pi, 2)), (count, 1))

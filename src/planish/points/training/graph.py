@@ -1,6 +1,8 @@
 """Training planish's own network."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 import torch
@@ -36,6 +38,9 @@ _GAINS = {
     "0.scalars": 1.0,
     "0.vectors": 1.0,
 }
+# The weights through which a new layer or stage reaches the state or the points.
+_OUTLETS = ("scalars", "vectors", "gather", "update", "gate", "stretch", "rotation")
+_FAINT = 0.03
 
 
 def random_weights(architecture: Architecture, rng: np.random.Generator) -> dict[str, Array]:
@@ -46,14 +51,32 @@ def random_weights(architecture: Architecture, rng: np.random.Generator) -> dict
     return weights
 
 
+def grown(model: GraphModel, sizes: Mapping[str, Any], rng: np.random.Generator) -> GraphModel:
+    """`model` with more stages, layers or channels, which at first add next to nothing."""
+    architecture = Architecture.of(asdict(model.architecture) | dict(sizes))
+    weights = random_weights(architecture, rng)
+    for name, old in model.weights.items():
+        if name not in weights or np.greater(old.shape, weights[name].shape).any():
+            raise ValueError("the model to start from can only grow")
+    for name, weight in weights.items():
+        if (known := model.weights.get(name)) is not None:
+            weight[..., : known.shape[-1]] *= _FAINT
+            weight[tuple(map(slice, known.shape))] = known
+        elif name.endswith(_OUTLETS):
+            weight *= _FAINT
+    return GraphModel(architecture, weights)
+
+
 class GraphLearner:
     shard = 3
 
     def __init__(self, recipe: Recipe, start: GraphModel | None) -> None:
+        rng = np.random.default_rng(recipe.seed)
         if start is None:
             architecture = Architecture.of(recipe.sizes)
-            rng = np.random.default_rng(recipe.seed)
             start = GraphModel(architecture, random_weights(architecture, rng))
+        else:
+            start = grown(start, recipe.sizes, rng)
         self.recipe, self.architecture = recipe, start.architecture
         self.weights = {n: torch.tensor(w, requires_grad=True) for n, w in start.weights.items()}
         self.parameters = list(self.weights.values())

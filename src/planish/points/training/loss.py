@@ -69,8 +69,8 @@ def crop_loss(
     mean /= mean.sum(1, keepdims=True)
 
     def rms(squared: Tensor) -> Tensor:
-        """Of each stage and crop. Errors past one unit of scale count linearly."""
-        return (2 * ((1 + squared).sqrt() - 1) @ _single(mean.T) + 1e-5).sqrt()
+        """Of each stage and crop. Errors past two units of scale count linearly."""
+        return (8 * ((1 + squared / 4).sqrt() - 1) @ _single(mean.T) + 1e-5).sqrt()
 
     volume = mean @ ~on_surface
     errors = rms(to_target.square().sum(2)) * _single(np.where(even, 1, 0.5 + volume))
@@ -84,7 +84,7 @@ def crop_loss(
     wrong = functional.binary_cross_entropy_with_logits(logits, kinds, reduction="none").mean(0)
     return (
         by_stage @ errors @ by_crop
-        + 0.015
+        + 0.03
         * functional.smooth_l1_loss(block.scalars[:, network.NOISE_CHANNEL], level, beta=0.3)
         + wrong @ torch.tensor([0.2, 0.12])
     )

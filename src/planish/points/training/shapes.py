@@ -29,6 +29,11 @@ class Surface:
     points: Array
     normals: Array
 
+    @cached_property
+    def spacing(self) -> float:
+        """As if the points were even, which for a random sampling is twice the nearest distance."""
+        return float(np.median(neighbours.nearest(self.points, 5)[1])) / 1.65
+
     def around(self, centre: Array, count: int) -> "Surface":
         """The `count` points nearest to `centre`."""
         offsets = self.points - centre
