@@ -66,6 +66,14 @@ def test_linear_is_a_matrix_product(seed, rows, depth, width):
     np.testing.assert_allclose(dense.linear(x, w, add, relu=True), expected, atol=1e-4)
 
 
+def test_tanh_and_exp_are_as_exact_as_float32():
+    x, out = np.linspace(-30, 30, 16_000, dtype="f4"), np.empty(16_000, "f4")
+    dense.tanh(x, out)
+    np.testing.assert_allclose(out, np.tanh(x), atol=1e-6)
+    dense.exp(x / 30, 2, out)
+    np.testing.assert_allclose(out, np.exp(x / 15), rtol=1e-5)
+
+
 def test_auction_undoes_a_shuffle_one_to_one():
     rng = np.random.default_rng(0)
     grid = np.indices((12, 12, 1)).reshape(3, -1).T.astype(float)

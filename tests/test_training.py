@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -12,9 +14,11 @@ from conftest import error, wavy
 torch = pytest.importorskip("torch")
 
 from planish.kernels.order import spatial_order  # noqa: E402
+from planish.points import tensors  # noqa: E402
 from planish.points.training import crops, loop  # noqa: E402
 from planish.points.training.backend import GradientBackend  # noqa: E402
 from planish.points.training.graph import random_weights  # noqa: E402
+from planish.points.training.loss import crop_loss  # noqa: E402
 from planish.points.training.recipe import Recipe  # noqa: E402
 from planish.points.training.shapes import Shape  # noqa: E402
 
@@ -34,19 +38,45 @@ def shapes():
 
 def last_moves(architecture, weights, ops):
     points = wavy(300)[spatial_order(wavy(300))]
-    *_, (_, (block,)) = network.run(architecture, weights, points, ops)
-    return block.move
+    return list(network.run(architecture, weights, points, ops))[-1].move
 
 
 def test_training_and_inference_run_the_same_network():
     model = planish.load_model()
     weights = {name: torch.tensor(weight) for name, weight in model.weights.items()}
-    fast = last_moves(
-        model.architecture, model.weights, KernelBackend(300, model.architecture.edges)
-    )
+    fast = last_moves(model.architecture, model.weights, KernelBackend()).array
     assert last_moves(model.architecture, weights, GradientBackend()).numpy() == pytest.approx(
         fast, abs=1e-4
     )
+
+
+def test_the_tensor_code_for_gpus_gives_the_kernels_result(monkeypatch):
+    monkeypatch.setattr(tensors, "_EDGE_VALUES", 1 << 18)
+    on_device = replace(planish.load_model(), device="cpu")
+    assert planish.denoise(wavy(900), on_device) == pytest.approx(
+        planish.denoise(wavy(900)), abs=1e-5
+    )
+
+
+def test_the_tensor_code_for_gpus_gives_the_kernels_gradients(shapes):
+    architecture, rng = network.Architecture.of(SMALL), np.random.default_rng(0)
+    start = random_weights(architecture, rng)
+    weights = {name: torch.tensor(weight, requires_grad=True) for name, weight in start.items()}
+    batch = [crops.Crops(shapes, 256).of_kind(kind, rng) for kind in ("cloud", "scan")]
+    plain, fused = (
+        torch.autograd.grad(crop_loss(architecture, weights, batch, ops), list(weights.values()))
+        for ops in (tensors.TensorBackend("cpu"), GradientBackend())
+    )
+    for name, a, b in zip(weights, plain, fused, strict=True):
+        assert (a - b).norm() < 1e-3 * b.norm(), name
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
+def test_a_missing_gpu_is_refused(shapes, tmp_path):
+    with pytest.raises(planish.ModelError, match="no device 'cuda'"):
+        planish.load_model(device="cuda")
+    with pytest.raises(planish.ModelError, match="no device 'cuda'"):
+        loop.train(shapes, tmp_path / "m", Recipe(), device="cuda")
 
 
 def test_gradients_match_finite_differences():
@@ -117,3 +147,13 @@ def test_fine_tuning_starts_from_the_given_model(shapes, tmp_path):
     loop.train(shapes, tmp_path / "m", Recipe(points=1, crop=128, rate=1e-4), start="default")
     tuned, shipped = planish.denoise(wavy(), tmp_path / "m"), planish.denoise(wavy())
     assert 0 < np.abs(tuned - shipped).max() < 1e-3
+
+
+def test_a_model_grows_without_forgetting_but_does_not_shrink(shapes, tmp_path):
+    sizes = {"neighbours": [32] * 3, "layers": [2, 1, 1], "hidden": 64, "edges": 32, "scalars": 48}
+    loop.train(shapes, tmp_path / "m", Recipe(points=1, rate=1e-4, sizes=sizes), start="fast")
+    assert planish.load_model(tmp_path / "m").architecture.layers == (2, 1, 1)
+    grown, known = (error(planish.denoise(wavy(), model)) for model in (tmp_path / "m", "fast"))
+    assert grown == pytest.approx(known, rel=0.05)
+    with pytest.raises(planish.InputError, match="can only grow"):
+        loop.train(shapes, tmp_path / "less", Recipe(sizes={"hidden": 16}), start="fast")

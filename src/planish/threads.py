@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -33,6 +33,13 @@ def in_parallel(function: Callable[[A], B], items: Iterable[A], threads: int) ->
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def in_runs(function: Callable[[slice], None], count: int, pool: Executor | None) -> None:
+    """Call `function` on runs that cover `count` rows. They are the same with any `pool`."""
+    size = min(max(count // 64, 1024), 4096)
+    runs = (slice(at, min(at + size, count)) for at in range(0, count, size))
+    list(pool.map(function, runs) if pool else map(function, runs))
 
 
 @contextmanager

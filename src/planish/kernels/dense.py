@@ -1,33 +1,18 @@
 """Per-point arithmetic of the network, on float32 rows whose width is a multiple of 16.
 
 The matrix product is ours because BLAS cannot fuse the sum and the rectifier into it, and because
-a row's result must not depend on which block or thread it falls in.
+a row's result must not depend on which block or thread it falls in. The kernels take flat arrays.
 """
 
 from typing import Any
 
 import numpy as np
 
-from planish.arrays import Array
+from planish.arrays import Array, aligned
 from planish.kernels.jit import inline, kernel
 from planish.kernels.simd import AVX512, LANES, load, maximum, peek, splat, store
 
 _ROWS = 6  # twelve accumulators: two vectors a row with AVX-512, or one in two halves with AVX2
-
-
-def aligned(*shape: int) -> Array:
-    """An empty float32 array that starts on a cache line, so that no vector straddles two."""
-    size = 1
-    for length in shape:
-        size *= length
-    return _aligned(size).reshape(shape)
-
-
-@kernel
-def _aligned(size: int) -> Array:
-    memory = np.empty(size + LANES, np.float32)
-    start = -np.int64(memory.ctypes.data) % 64 // 4
-    return memory[start : start + size]
 
 
 @inline
@@ -68,6 +53,7 @@ def product(
     row_step: int,
     depth_step: int,
     w: Array,
+    width: int,
     start: Array,
     floor: float,
     out: Array,
@@ -76,7 +62,7 @@ def product(
 
     `start` has a row for each row of `out`, which it may be, or one row for all.
     """
-    depth, width = w.shape
+    depth = len(w) // width
     last = out.size // width - 1
     start_step = width if start.size == out.size else 0
     for i in range(0, last + 1, _ROWS):
@@ -107,65 +93,78 @@ def product(
 _ZEROS = np.zeros(1024, np.float32)
 
 
-def linear(
-    x: Array, w: Array, add: Array | None = None, relu: bool = False, out: Array | None = None
-) -> Array:
+def linear(x: Array, w: Array, add: Array | None = None, relu: bool = False) -> Array:
     """`add` + `x` `w` over the last axis of `x`, optionally rectified."""
-    if out is None:
-        out = aligned(*x.shape[:-1], w.shape[1])
-    start = _ZEROS[: w.shape[1]] if add is None else add.ravel()
-    product(x.ravel(), x.shape[-1], 1, w, start, 0.0 if relu else -np.inf, out.ravel())
+    depth, width = w.shape
+    out, start = aligned(*x.shape[:-1], width), _ZEROS[:width] if add is None else add.ravel()
+    product(x.ravel(), depth, 1, w.ravel(), width, start, 0.0 if relu else -np.inf, out.ravel())
     return out
 
 
 @kernel
-def dot(a: Array, b: Array) -> Array:
+def correlate(x: Array, g: Array, out: Array) -> None:
+    """Add x' g to `out`, which is the gradient of `linear` for its weights."""
+    (inputs, outputs), flat = out.shape, out.ravel()
+    for i in range(0, len(g) // outputs, 96):  # runs that stay in the first-level cache
+        run = g[i * outputs : (i + 96) * outputs]
+        product(x[i * inputs :], 1, inputs, run, outputs, flat, -np.inf, flat)
+
+
+@kernel
+def dot(a: Array, b: Array, width: int, out: Array) -> None:
     """out[i, c] = the dot product of the vectors a[i, :, c] and b[i, :, c]."""
-    width = a.shape[2]
-    out = _aligned(len(a) * width)
-    for i in range(len(a)):
+    for i in range(len(out) // width):
         for c in range(0, width, LANES):
             summed = splat(0)
             for axis in range(3):
                 at = (3 * i + axis) * width + c
                 summed += load(a, at) * load(b, at)
             store(out, i * width + c, summed)
-    return out.reshape(len(a), width)
 
 
 @kernel
-def stretch(vectors: Array, factors: Array) -> Array:
-    """out[i, :, c] = vectors[i, :, c] * factors[i, c]."""
-    width = vectors.shape[2]
-    out = _aligned(vectors.size)
-    for i in range(len(vectors)):
+def stretch(vectors: Array, factors: Array, add: Array, width: int, out: Array) -> None:
+    """out[i, :, c] = vectors[i, :, c] * factors[i, c], plus add[i, :, c] unless that is empty."""
+    for i in range(len(factors) // width):
         for c in range(0, width, LANES):
             factor = load(factors, i * width + c)
             for axis in range(3):
                 at = (3 * i + axis) * width + c
-                store(out, at, load(vectors, at) * factor)
-    return out.reshape(vectors.shape)
+                start = load(add, at) if len(add) else splat(0)
+                store(out, at, start + load(vectors, at) * factor)
+
+
+@inline
+def _expm1(x: Any) -> Any:
+    """exp(x) - 1 for |x| up to 18: a series at x / 32, then five doublings."""
+    x = x * (1 / 32)
+    y = x + x * x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120))))
+    for _ in range(5):
+        y = y * (y + 2)
+    return y
 
 
 @kernel
-def project(planes: Array, vectors: Array) -> Array:
-    """out[i] = vectors[i, :, 0] + planes[i] vectors[i, :, 1]."""
-    out = np.empty((len(vectors), 3), np.float32)
-    for i in range(len(vectors)):
+def tanh(x: Array, out: Array) -> None:
+    for at in range(0, len(x), LANES):
+        y = _expm1(-2 * maximum(0 - maximum(load(x, at), -9), -9))
+        store(out, at, y / (y + 2))
+
+
+@kernel
+def exp(x: Array, gain: float, out: Array) -> None:
+    """exp(gain * x), for exponents between -2 and 2."""
+    for at in range(0, len(x), LANES):
+        store(out, at, 1 + _expm1(load(x, at) * gain))
+
+
+@kernel
+def project(planes: Array, after: Array, before: Array, out: Array) -> None:
+    """out[i] = change[i, :, 0] + planes[i] change[i, :, 1], where change is `after` - `before`."""
+    width = len(after) // len(out)
+    for row in range(len(out)):
+        move = peek(after, row * width) - peek(before, row * width)
         for axis in range(3):
-            out[i, axis] = vectors[i, axis, 0]
-            for other in range(3):
-                out[i, axis] += planes[i, axis, other] * vectors[i, other, 1]
-    return out
-
-
-@kernel
-def correlate(x: Array, g: Array) -> Array:
-    """x' g with all axes but the last taken as rows: the gradient of `linear` for its weights."""
-    inputs, outputs = x.shape[-1], g.shape[-1]
-    flat, rows = x.ravel(), g.reshape(-1, outputs)
-    out = _aligned(inputs * outputs)
-    out[:] = 0
-    for i in range(0, len(rows), 96):  # runs that stay in the first-level cache
-        product(flat[i * inputs :], 1, inputs, rows[i : i + 96], out, -np.inf, out)
-    return out.reshape(inputs, outputs)
+            at = (row - row % 3 + axis) * width + 1
+            move += peek(planes, 3 * row + axis) * (peek(after, at) - peek(before, at))
+        out[row] = move

@@ -12,10 +12,17 @@ from typing import Any
 from planish.arrays import Array
 from planish.kernels.fits import EDGE_ROWS
 from planish.kernels.jit import inline, kernel
-from planish.kernels.simd import LANES, keep, load, maximum, peek, splat, store
+from planish.kernels.simd import LANES, keep, load, maximum, peek, prefetch, splat, store
 
 MIX_ROWS = 4
-_GAIN = 0.125
+GAIN = 0.125
+_AHEAD = 200  # rows. Most of a point's neighbours are nearer than this in spatial order
+
+
+@inline
+def _fetch(array: Array, row: int, size: int) -> None:
+    for at in range(row * size, (row + 1) * size, LANES):
+        prefetch(array, at)
 
 
 @inline
@@ -68,20 +75,24 @@ def convolve(
     scalars: Array,
     vectors: Array,
 ) -> None:
-    """Fill `scalars` and `vectors` for the rows from `first`. `key` and `shift` hold all rows."""
-    k, width = neighbours.shape[1], key.shape[1]
-    for row in range(len(neighbours)):
+    """The graph, `key` and `shift` hold all rows, and the other flat arrays those from `first`."""
+    k, width = neighbours.shape[1], len(mix) // MIX_ROWS
+    for row in range(len(query) // width):
+        i = first + row
+        _fetch(edges, i + 4, EDGE_ROWS * k)
+        _fetch(key, i + _AHEAD, width)
+        _fetch(shift, i + _AHEAD, 3 * width)
         for c in range(0, width, LANES):
             m, u = _mix(mix, width, c), _triple(probe, row, width, c)
-            own, asked = _triple(shift, first + row, width, c), load(query, row * width + c)
+            own, asked = _triple(shift, i, width, c), load(query, row * width + c)
             summed = sx = sy = sz = splat(0)
             for n in range(k):
-                j, at = peek(neighbours, row * k + n), row * EDGE_ROWS * k + n
+                j, at = peek(neighbours, i * k + n), i * EDGE_ROWS * k + n
                 base = asked + load(key, j * width + c)
                 x, y, z, value = _edge(edges, at, k, _triple(shift, j, width, c), own, base, u, m)
                 e = maximum(value, 0) * peek(edges, at)
                 summed, sx, sy, sz = summed + e, sx + e * x, sy + e * y, sz + e * z
-            store(scalars, row * width + c, summed * _GAIN)
+            store(scalars, row * width + c, summed * GAIN)
             share = 1 / (1 + summed)
             _store_triple(vectors, row, width, c, sx * share, sy * share, sz * share)
 
@@ -103,11 +114,11 @@ def convolve_gradient(
         for c in range(0, width, LANES):
             m, u = _mix(mix, width, c), _triple(probe, row, width, c)
             own, asked = _triple(shift, row, width, c), load(query, row * width + c)
-            share = 1 / (1 + load(outputs[0], row * width + c) * (1 / _GAIN))
+            share = 1 / (1 + load(outputs[0], row * width + c) * (1 / GAIN))
             out = _triple(outputs[1], row, width, c)
             gx, gy, gz = _triple(output_gradients[1], row, width, c)
             gx, gy, gz = gx * share, gy * share, gz * share
-            g_sum = load(output_gradients[0], row * width + c) * _GAIN
+            g_sum = load(output_gradients[0], row * width + c) * GAIN
             g_sum -= gx * out[0] + gy * out[1] + gz * out[2]
             t = tx = ty = tz = m0 = m1 = m2 = m3 = summed = splat(0)
             for n in range(k):

@@ -211,3 +211,18 @@ def describe(
         _put(planes, row, 0, (plane[0], plane[3], plane[4]))
         _put(planes, row, 1, (plane[3], plane[1], plane[5]))
         _put(planes, row, 2, (plane[4], plane[5], plane[2]))
+
+
+@kernel
+def thickness(edges: Array, normals: Array) -> Array:
+    """The neighbours' RMS height over each point."""
+    k, out = edges.shape[2], np.empty(len(edges), np.float32)
+    for row in range(len(edges)):
+        mass = spread = splat(0)
+        for n in range(row * EDGE_ROWS * k, (row * EDGE_ROWS + 1) * k, LANES):
+            height = splat(0)
+            for axis in range(3):
+                height += load(edges, n + (1 + axis) * k) * normals[row, axis]
+            mass, spread = mass + load(edges, n), spread + load(edges, n) * height * height
+        out[row] = np.sqrt(total(spread) / (total(mass) + 0.05))
+    return out

@@ -136,6 +136,17 @@ def peek(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Ask for the cache line at `offset`, which may lie outside the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args, ir.IntType(8))
+        _call(builder, "llvm.prefetch", ir.VoidType(), address, _INT(0), _INT(2), _INT(1))
+
+    return types.void(array, offset), generate
+
+
+@intrinsic
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write 16 elements from `offset` on."""
 

@@ -1,53 +1,84 @@
-"""The network's arithmetic for inference: Numba kernels on blocks that fit a core's cache."""
+"""The network's arithmetic on a CPU, for inference.
 
-from collections.abc import Callable, Sequence
+Operations are only noted down until their results are held. Then one kernel takes a few points at
+a time through all of them, so that what lies between stays in a core's cache and no thread waits
+for Python.
+"""
+
+from collections.abc import Callable
 from concurrent.futures import Executor
+from functools import partial
 
 import numpy as np
 
-from planish.arrays import Array
-from planish.kernels import dense, edges
-from planish.points.network import Block
-
-BLOCK_ROWS = 1536
+from planish.arrays import Array, aligned
+from planish.kernels.simd import LANES
+from planish.kernels.tape import Code, Rows, Tape
+from planish.points.graph import Graph
+from planish.threads import in_runs
 
 
 class KernelBackend:
-    """Runs one cloud. Blocks are the same for any number of threads, and so is the result."""
+    """Runs one cloud. A point's result is the same for any number of threads."""
 
     keeps_graphs = False
-    linear = staticmethod(dense.linear)
-    dot = staticmethod(dense.dot)
-    stretch = staticmethod(dense.stretch)
-    project = staticmethod(dense.project)
-    tanh = staticmethod(np.tanh)
-    exp = staticmethod(np.exp)
-    tensor = array = staticmethod(np.asarray)
 
-    def __init__(self, count: int, width: int, pool: Executor | None = None) -> None:
-        self._map = pool.map if pool else map
-        self._published = {
-            "key": dense.aligned(count, width),
-            "shift": dense.aligned(count, 3, width),
-        }
+    def __init__(self, pool: Executor | None = None) -> None:
+        self._pool, self._tape = pool, Tape()
+        self._held: dict[str, Rows] = {}
 
-    def split(self, count: int) -> list[slice]:
-        return [slice(at, min(at + BLOCK_ROWS, count)) for at in range(0, count, BLOCK_ROWS)]
+    def each(self, function: Callable[[slice], None], count: int) -> None:
+        in_runs(function, count, self._pool)
 
-    def each(self, function: Callable[[Block], None], blocks: Sequence[Block]) -> None:
-        list(self._map(function, blocks))
+    def tensor(self, array: Array) -> Rows:
+        return Rows(array.shape[1:], array)
 
-    def publish(self, name: str, rows: slice, x: Array, w: Array) -> None:
-        dense.linear(x, w, out=self._published[name][rows])
+    def array(self, tensor: Rows) -> Array:
+        assert tensor.array is not None
+        return tensor.array
 
-    def convolve(self, block: Block, query: Array, probe: Array, mix: Array) -> tuple[Array, Array]:
-        scalars, vectors = dense.aligned(*query.shape), dense.aligned(*probe.shape)
-        graph = (block.rows.start, block.neighbours, block.edges)
-        key, shift = self._published["key"], self._published["shift"]
-        edges.convolve(*graph, key, shift, query, probe, mix, scalars, vectors)
-        return scalars, vectors
+    def hold(self, graph: Graph, **values: Rows) -> list[Rows]:
+        count = len(graph.scale)
+        for name, value in values.items():
+            if name not in self._held:
+                self._held[name] = self.tensor(aligned(count, *value.shape))
+            self._tape.add(Code.COPY, 0, self._held[name], value)
+        self.each(partial(self._tape.run, graph.neighbours, graph.edges), count)
+        self._tape = Tape()
+        return [self._held[name] for name in values]
 
-    def orthogonal(self, w: Array) -> tuple[Array, Array]:
+    def _note(self, code: Code, shape: tuple[int, ...], *operands: Rows | Array) -> Rows:
+        result = Rows(shape)
+        self._tape.add(code, shape[-1], result, *operands)
+        return result
+
+    def linear(
+        self, x: Rows, w: Array, add: Rows | Array | None = None, relu: bool = False
+    ) -> Rows:
+        code, start = Code.RECTIFIED if relu else Code.LINEAR, np.zeros(w.shape[1])
+        return self._note(code, (*x.shape[:-1], w.shape[1]), x, w, start if add is None else add)
+
+    def convolve(
+        self, graph: Graph, key: Rows, shift: Rows, query: Rows, probe: Rows, mix: Array
+    ) -> tuple[Rows, Rows]:
+        pulls = Rows(probe.shape)
+        return self._note(Code.CONVOLVE, query.shape, pulls, query, probe, key, shift, mix), pulls
+
+    def dot(self, a: Rows, b: Rows) -> Rows:
+        return self._note(Code.DOT, a.shape[1:], a, b)
+
+    def stretch(self, vectors: Rows, factors: Rows, add: Rows | None = None) -> Rows:
+        return self._note(Code.STRETCH, vectors.shape, vectors, factors, add or np.empty(0))
+
+    def tanh(self, x: Rows) -> Rows:
+        return self._note(Code.TANH, x.shape, x)
+
+    def exp(self, x: Rows, gain: float) -> Rows:
+        return self._note(Code.EXP, x.shape, x, np.full(LANES, gain))
+
+    def project(self, planes: Rows, after: Rows, before: Rows) -> Rows:
+        return self._note(Code.PROJECT, (3,), planes, after, before)
+
+    def orthogonal(self, w: Array) -> Array:
         skew, identity = w - w.T, np.eye(len(w))
-        rotation = np.linalg.solve(identity + skew, identity - skew).astype(np.float32)
-        return np.ascontiguousarray(rotation), np.ascontiguousarray(rotation.T)
+        return np.linalg.solve(identity + skew, identity - skew)

@@ -1,6 +1,7 @@
 """planish's own network as a `Model`."""
 
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from typing import ClassVar
@@ -8,11 +9,12 @@ from typing import ClassVar
 import numpy as np
 
 from planish.arrays import Array, lengths
-from planish.kernels.dense import aligned
+from planish.kernels import fits
 from planish.kernels.order import spatial_order
 from planish.points import network
 from planish.points.backend import KernelBackend
 from planish.points.estimate import ESTIMATE
+from planish.points.graph import Graph
 from planish.storage import Stored
 
 _FARTHEST = 5  # that a point may move, in units of its scale
@@ -28,6 +30,7 @@ class GraphModel:
 
     architecture: network.Architecture
     weights: dict[str, Array]
+    device: str | None = None  # where PyTorch runs the layers, in place of the kernels
 
     @classmethod
     def from_stored(cls, stored: Stored) -> "GraphModel":
@@ -38,55 +41,56 @@ class GraphModel:
             tensor = stored.tensors[name]
             if tensor.shape != shape or not np.isfinite(tensor).all():
                 raise ValueError(f"{name} should be {shape} finite numbers")
-            weights[name] = aligned(*shape)
-            weights[name][:] = tensor
+            weights[name] = tensor.astype(np.float32)
         return cls(architecture, weights)
 
     def stored(self) -> Stored:
         return Stored(self.kind, self.weights, {"architecture": asdict(self.architecture)})
 
-    def __reduce__(self) -> tuple[object, tuple[Stored]]:
-        """On another machine, the weights are again aligned."""
-        return self.from_stored, (self.stored(),)
-
     def estimate(self, points: Array, threads: int) -> Array:
         order = spatial_order(points)
         measured = points.take(order, 0)
+        estimates = np.empty(len(points), ESTIMATE)
         with ThreadPoolExecutor(threads) if threads > 1 else nullcontext() as pool:
-            ops = KernelBackend(len(points), self.architecture.edges, pool)
-            *_, (moved, blocks) = network.run(self.architecture, self.weights, measured, ops)
-            estimates = np.empty(len(points), ESTIMATE)
+            ops, weights = self._backend(pool)
+            (last,) = deque(network.run(self.architecture, weights, measured, ops), maxlen=1)
+            scalars = ops.array(last.scalars)
 
-            def report(block: network.Block) -> None:
-                move = moved[block.rows] - measured[block.rows]
-                estimates.put(order[block.rows], _read_off(block, move))
+            def report(rows: slice) -> None:
+                move = last.points[rows] - measured[rows]
+                estimates.put(order[rows], _read_off(last.graph[rows], scalars[rows], move))
 
-            ops.each(report, blocks)
+            ops.each(report, len(points))
         return estimates
 
+    def _backend(self, pool: Executor | None) -> tuple[network.Backend, network.Weights]:
+        if self.device is None:
+            return KernelBackend(pool), self.weights
+        from planish.points.tensors import TensorBackend
 
-def _read_off(block: network.Block, move: Array) -> Array:
+        ops = TensorBackend(self.device, pool)
+        return ops, {name: ops.tensor(weight) for name, weight in self.weights.items()}
+
+
+def _read_off(graph: Graph, scalars: Array, move: Array) -> Array:
     out = np.empty(len(move), ESTIMATE)
-    out["normal"] = normals = _normals(block.planes)
-    weights, offsets, gaps = block.edges[:, 0], block.edges[:, 1:4], block.edges[:, 4]
-    heights = np.einsum("ia,iak->ik", normals, offsets)
-    spread = np.einsum("ik,ik,ik->i", weights, heights, heights)
-    out["thickness"] = np.sqrt(spread / (weights.sum(1) + 0.05))
-    out["spacing"] = (np.sort(gaps)[:, :4].sum(1) / 4 + 1) * block.scale
+    out["normal"] = normals = _normals(graph.planes)
+    out["thickness"] = fits.thickness(graph.edges, normals)
+    out["spacing"] = (np.sort(graph.edges[:, 4])[:, :4].sum(1) / 4 + 1) * graph.scale
 
-    level = np.exp(np.minimum(block.scalars[:, network.NOISE_CHANNEL] - network.NOISE_SHIFT, 2))
-    out["noise"] = np.maximum(level - network.NOISE_FLOOR, 0) * block.scale
-    logits = block.scalars[:, [network.STRAY_CHANNEL, network.VOLUME_CHANNEL]] - network.LOGIT_SHIFT
+    level = np.exp(np.minimum(scalars[:, network.NOISE_CHANNEL] - network.NOISE_SHIFT, 2))
+    out["noise"] = np.maximum(level - network.NOISE_FLOOR, 0) * graph.scale
+    logits = scalars[:, [network.STRAY_CHANNEL, network.VOLUME_CHANNEL]] - network.LOGIT_SHIFT
     out["stray"], volume = 0.5 + 0.5 * np.tanh(logits.T / 2)
 
     # Strays and volumes have no surface to move to. The network moves them little, but their unit
     # of length is large, so they are held still.
     share = np.interp(out["stray"] + volume, (0.4, 0.8), (1, 0))
-    share *= np.interp(block.isolation, (6, 12), (1, 0))
+    share *= np.interp(graph.isolation, (6, 12), (1, 0))
     # So is a haze that looks like more noise than training shows, and yields no surface.
     beyond = np.interp(level, (1.2, 1.5), (0, 1))
     share *= 1 - beyond * np.interp(out["thickness"], (0.22, 0.36), (0, 1))
-    length = lengths(move) / block.scale
+    length = lengths(move) / graph.scale
     out["move"] = move * (share * _FARTHEST / np.maximum(length, _FARTHEST))[:, None]
     return out
 

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -17,9 +18,19 @@ ModelLike = Model | str | os.PathLike[str] | None
 
 
 def load_model(model: ModelLike = None, device: str = "auto") -> Model:
-    """The model of that name or in that file. `device` is where PD-LTS runs."""
+    """The model of that name or in that file, to run on `device`."""
     if isinstance(model, Model):
         return model
+    found = _found(model, device)
+    if isinstance(found, GraphModel) and device not in ("auto", "cpu"):
+        require("torch", "train", "Running on a GPU")
+        from planish.devices import torch_device
+
+        return replace(found, device=torch_device(device).type)
+    return found
+
+
+def _found(model: str | os.PathLike[str] | None, device: str) -> Model:
     names = sorted(path.stem for path in SHIPPED.glob("*.safetensors"))
     if model is None or model in names:
         return _shipped(model or "default")

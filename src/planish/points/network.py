@@ -9,27 +9,22 @@ neighbour graph of the points as moved so far:
 3. The latent's noise channels are set to zero, and the inverse brings it back. The change in the
    first two channels is the point's move: one in any direction, one along the local normal.
 
-A `Backend` supplies the arithmetic: Numba kernels on blocks of rows, or PyTorch with gradients.
+A `Backend` supplies the arithmetic: Numba kernels, or PyTorch on any device.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Protocol, TypeAlias
-
-import numpy as np
 
 from planish.arrays import Array
 from planish.kernels import fits
-from planish.kernels.dense import aligned
 from planish.kernels.edges import MIX_ROWS
-from planish.kernels.search import MOST_NEIGHBOURS, Tree
+from planish.kernels.search import MOST_NEIGHBOURS
 from planish.kernels.simd import LANES
+from planish.points.graph import Graph, connect
 
 Tensor: TypeAlias = Any  # the backend's array type
 Weights: TypeAlias = Mapping[str, Tensor]
-
-FLOW_LAYERS = 2
 
 
 @dataclass(frozen=True)
@@ -85,64 +80,50 @@ class Architecture:
             shapes[f"{stage}.vectors"] = (fits.VECTORS, v)
             for index in range(layers):
                 shapes |= {f"{stage}.graph{index}.{name}": shape for name, shape in layer.items()}
-            for index in range(FLOW_LAYERS):
+            for index in (0, 1):
                 shapes[f"{stage}.flow{index}.stretch"] = (s, v)
                 shapes[f"{stage}.flow{index}.rotation"] = (v, v)
         return shapes
 
 
-@dataclass
-class Block:
-    """A run of rows, with its graph and its state."""
-
-    rows: slice
-    neighbours: Array = None  # type: ignore[assignment]
-    edges: Array = None  # type: ignore[assignment]
-    planes: Array = None  # type: ignore[assignment]
-    scale: Array = None  # type: ignore[assignment]
-    isolation: Array = None  # type: ignore[assignment]
-    scalars: Tensor = None
-    vectors: Tensor = None
-    move: Tensor = None  # of the last stage, in units of `scale`
-
-
 class Backend(Protocol):
-    keeps_graphs: (
-        bool  # whether a graph is needed after its stage, so that its memory cannot be reused
-    )
+    @property
+    def keeps_graphs(self) -> bool:
+        """Whether a graph is needed after its stage, so that its memory cannot be reused."""
 
-    def split(self, count: int) -> list[slice]:
-        """The blocks of rows to work on."""
-
-    def each(self, function: Callable[[Block], None], blocks: Sequence[Block]) -> None:
-        """Run `function` on all blocks, and wait for them."""
+    def each(self, function: Callable[[slice], None], count: int) -> None:
+        """Call `function` on runs that cover `count` rows, and wait for them."""
 
     def tensor(self, array: Array) -> Tensor: ...
 
-    def array(self, tensor: Tensor) -> Array: ...
+    def array(self, tensor: Tensor) -> Array:
+        """Of a held value."""
+
+    def hold(self, graph: Graph, **values: Tensor) -> Sequence[Tensor]:
+        """The values for all points, in place of any of the same names. All others are lost."""
 
     def linear(self, x: Tensor, w: Tensor, add: Tensor = None, relu: bool = False) -> Tensor:
         """`add` + `x` `w`, optionally rectified."""
 
-    def publish(self, name: str, rows: slice, x: Tensor, w: Tensor) -> None:
-        """Store `x` `w` where the convolution of any block can read it."""
-
-    def convolve(self, block: Block, query: Tensor, probe: Tensor, mix: Tensor) -> tuple[Any, Any]:
-        """`kernels.edges.convolve`, on the published "key" and "shift"."""
+    def convolve(
+        self, graph: Graph, key: Tensor, shift: Tensor, query: Tensor, probe: Tensor, mix: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """See `kernels.edges`. `key` and `shift` must be held."""
 
     def dot(self, a: Tensor, b: Tensor) -> Tensor: ...
 
-    def stretch(self, vectors: Tensor, factors: Tensor) -> Tensor: ...
-
-    def project(self, planes: Array, vectors: Tensor) -> Tensor:
-        """Channel 0 of `vectors`, plus channel 1 multiplied by `planes`."""
+    def stretch(self, vectors: Tensor, factors: Tensor, add: Tensor = None) -> Tensor: ...
 
     def tanh(self, x: Tensor) -> Tensor: ...
 
-    def exp(self, x: Tensor) -> Tensor: ...
+    def exp(self, x: Tensor, gain: float) -> Tensor:
+        """Of `gain` times `x`."""
 
-    def orthogonal(self, w: Tensor) -> tuple[Tensor, Tensor]:
-        """The Cayley transform of `w` - `w`', and its transpose."""
+    def project(self, planes: Tensor, after: Tensor, before: Tensor) -> Tensor:
+        """The change in channel 0, plus that in channel 1 multiplied by `planes`."""
+
+    def orthogonal(self, w: Tensor) -> Tensor:
+        """The Cayley transform of `w` - `w`'."""
 
 
 # Scalar channels that training teaches to mean something.
@@ -152,87 +133,60 @@ VOLUME_CHANNEL = 2  # the same, for lying in foliage or another volume
 NOISE_FLOOR, NOISE_SHIFT, LOGIT_SHIFT = 0.01, 2.0, 4.0
 
 
+@dataclass
+class Stage:
+    """What a stage leaves. The next may overwrite all but the points."""
+
+    points: Array
+    graph: Graph
+    scalars: Tensor
+    move: Tensor  # in units of the graph's scale
+
+
 def run(
     architecture: Architecture, weights: Weights, measured: Array, ops: Backend
-) -> Iterable[tuple[Array, list[Block]]]:
-    """Yield the points and the blocks after each stage.
-
-    `measured` holds distinct, finite float64 points in `spatial_order`.
-    """
-    points = measured
-    blocks = [Block(rows) for rows in ops.split(len(points))]
-    for stage, (k, layers) in enumerate(
-        zip(architecture.neighbours, architecture.layers, strict=True)
-    ):
-        radius, moved = np.empty(len(points), np.float32), np.empty_like(points)
-        ops.each(partial(_connect, Tree.of(points), points, k, radius), blocks)
-        own = within(weights, f"{stage}.")
-        ops.each(partial(_enter, ops, own, points, measured, radius), blocks)
-        for index in range(layers):
-            layer = within(own, f"graph{index}.")
-            ops.each(partial(_publish, ops, layer), blocks)
-            ops.each(partial(_listen, ops, layer), blocks)
-        flow = [
-            (own[f"flow{index}.stretch"], *ops.orthogonal(own[f"flow{index}.rotation"]))
-            for index in range(FLOW_LAYERS)
-        ]
-        ops.each(partial(_move, ops, flow, points, moved), blocks)
-        points = moved
-        yield points, blocks
+) -> Iterator[Stage]:
+    """`measured` holds distinct, finite float64 points in `spatial_order`."""
+    points, graph, scalars, vectors = measured, None, None, None
+    for stage, k in enumerate(architecture.neighbours):
+        w = within(weights, f"{stage}.")
+        graph = connect(points, measured, k, graph, ops.each, reuse=not ops.keeps_graphs)
+        scalars = ops.linear(ops.tensor(graph.scalars), w["scalars"], scalars)
+        vectors = ops.linear(ops.tensor(graph.vectors), w["vectors"], vectors)
+        for index in range(architecture.layers[stage]):
+            scalars, vectors = ops.hold(graph, scalars=scalars, vectors=vectors)
+            scalars, vectors = _layer(ops, within(w, f"graph{index}."), graph, scalars, vectors)
+        move = ops.project(ops.tensor(graph.planes), _denoised(ops, w, scalars, vectors), vectors)
+        scalars, vectors, move = ops.hold(graph, scalars=scalars, vectors=vectors, move=move)
+        points = points + ops.array(move) * graph.scale[:, None]
+        yield Stage(points, graph, scalars, move)
 
 
 def within(weights: Weights, prefix: str) -> Weights:
     return {name.removeprefix(prefix): w for name, w in weights.items() if name.startswith(prefix)}
 
 
-def _connect(tree: Tree, points: Array, k: int, radius: Array, block: Block) -> None:
-    block.neighbours, radius[block.rows] = tree.nearest(points[block.rows], k, block.rows.start)
-
-
-def _enter(
-    ops: Backend, w: Weights, points: Array, measured: Array, radius: Array, block: Block
-) -> None:
-    """Describe the new graph, and add what the plane fits say to the state."""
-    (n, k), first = block.neighbours.shape, block.rows.start
-    if block.scale is None:
-        block.scale, block.isolation = fits.local_scale(block.neighbours, radius, points, first)
-    if block.edges is None or block.edges.shape[2] != k or ops.keeps_graphs:
-        block.edges, block.planes = aligned(n, fits.EDGE_ROWS, k), aligned(n, 3, 3)
-    scalars, vectors = aligned(n, fits.SCALARS), aligned(n, 3, fits.VECTORS)
-    graph = (first, block.neighbours, radius[block.rows], block.scale)
-    fits.describe(points, measured, *graph, block.edges, scalars, vectors, block.planes)
-    block.scalars = ops.linear(ops.tensor(scalars), w["scalars"], block.scalars)
-    block.vectors = ops.linear(ops.tensor(vectors), w["vectors"], block.vectors)
-
-
-def _publish(ops: Backend, w: Weights, block: Block) -> None:
-    ops.publish("key", block.rows, block.scalars, w["key"])
-    ops.publish("shift", block.rows, block.vectors, w["shift"])
-
-
-def _listen(ops: Backend, w: Weights, block: Block) -> None:
-    """One graph layer: hear the neighbours, then let scalars and vectors act on each other."""
-    query = ops.linear(block.scalars, w["query"], w["query_bias"])
-    heard, pulls = ops.convolve(block, query, ops.linear(block.vectors, w["probe"]), w["mix"])
-    vectors = ops.linear(pulls, w["gather"], block.vectors)
+def _layer(
+    ops: Backend, w: Weights, graph: Graph, scalars: Tensor, vectors: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Hear the neighbours, then let scalars and vectors act on each other."""
+    told = ops.hold(graph, key=ops.linear(scalars, w["key"]), shift=ops.linear(vectors, w["shift"]))
+    query, probe = ops.linear(scalars, w["query"], w["query_bias"]), ops.linear(vectors, w["probe"])
+    heard, pulls = ops.convolve(graph, told[0], told[1], query, probe, w["mix"])
+    vectors = ops.linear(pulls, w["gather"], vectors)
     turned = ops.linear(vectors, w["turn"])
-    hidden = ops.linear(block.scalars, w["own"], w["hidden_bias"])
-    hidden = ops.linear(heard, w["heard"], hidden)
+    hidden = ops.linear(heard, w["heard"], ops.linear(scalars, w["own"], w["hidden_bias"]))
     hidden = ops.linear(ops.tanh(ops.dot(vectors, turned)), w["angles"], hidden, relu=True)
-    block.scalars = ops.linear(hidden, w["update"], block.scalars)
-    block.vectors = vectors + ops.stretch(turned, ops.tanh(ops.linear(hidden, w["gate"])))
+    gate = ops.tanh(ops.linear(hidden, w["gate"]))
+    return ops.linear(hidden, w["update"], scalars), ops.stretch(turned, gate, vectors)
 
 
-def _move(ops: Backend, flow: list[Any], points: Array, moved: Array, block: Block) -> None:
+def _denoised(ops: Backend, w: Weights, scalars: Tensor, vectors: Tensor) -> Tensor:
     """Encode the vectors, drop the noise channels, and decode."""
-    factors = [ops.exp(2 * ops.tanh(ops.linear(block.scalars, w))) for w, _, _ in flow]
-    latent = block.vectors
-    for factor, (_, rotation, _) in zip(factors, flow, strict=True):
-        latent = ops.linear(ops.stretch(latent, factor), rotation)
-    width = latent.shape[2]
-    signal = np.tile(np.arange(width) < width // 2, (len(latent), 1)).astype(np.float32)
-    latent = ops.stretch(latent, ops.tensor(signal))
-    for factor, (_, _, inverse) in zip(factors[::-1], flow[::-1], strict=True):
-        latent = ops.stretch(ops.linear(latent, inverse), 1 / factor)
-    block.move = ops.project(block.planes, latent - block.vectors)
-    moved[block.rows] = points[block.rows] + ops.array(block.move) * block.scale[:, None]
+    logs = [ops.tanh(ops.linear(scalars, w[f"flow{index}.stretch"])) for index in (0, 1)]
+    first, second = (ops.orthogonal(w[f"flow{index}.rotation"]) for index in (0, 1))
+    signal = second[:, : len(second) // 2]  # the rotation into the channels that are kept
+    vectors = ops.linear(ops.stretch(vectors, ops.exp(logs[0], 2)), first)
+    vectors = ops.linear(ops.stretch(vectors, ops.exp(logs[1], 2)), signal @ signal.T)
+    vectors = ops.linear(ops.stretch(vectors, ops.exp(logs[1], -2)), first.T)
+    return ops.stretch(vectors, ops.exp(logs[0], -2))

@@ -1,14 +1,17 @@
-"""The network's arithmetic for training: the inference kernels, with gradients for PyTorch."""
+"""The network's arithmetic for training on a CPU: the kernels, with gradients for PyTorch."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from planish.arrays import Array
+from planish.arrays import Array, aligned
 from planish.kernels import dense, edges
-from planish.points.network import Block
+from planish.points.graph import Graph
+from planish.points.tensors import TensorBackend
+
+_NOTHING = np.empty(0, np.float32)
 
 
 def _array(tensor: Tensor) -> Array:
@@ -31,15 +34,17 @@ class _Linear(torch.autograd.Function):
         g, (for_x, _, for_add, _) = _array(gradient), context.needs_input_grad
         d_x = torch.from_numpy(dense.linear(g, context.w.T.copy())) if for_x else None
         d_add = (gradient.sum(0) if context.bias else gradient) if for_add else None
-        return d_x, torch.from_numpy(dense.correlate(context.x, g)), d_add, None
+        d_w = torch.zeros(context.w.shape)
+        dense.correlate(context.x.ravel(), g.ravel(), d_w.numpy())
+        return d_x, d_w, d_add, None
 
 
 class _Convolve(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, block: Block, *inputs: Tensor) -> tuple[Tensor, Tensor]:
-        context.graph, context.inputs = (block.neighbours, block.edges), tuple(map(_array, inputs))
-        context.outputs = (dense.aligned(*inputs[0].shape), dense.aligned(*inputs[1].shape))
-        edges.convolve(0, *context.graph, *context.inputs, *context.outputs)
+    def forward(context: Any, graph: Graph, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        context.graph, context.inputs = (graph.neighbours, graph.edges), tuple(map(_array, inputs))
+        context.outputs = (aligned(*inputs[0].shape), aligned(*inputs[1].shape))
+        edges.convolve(0, *context.graph, *(x.ravel() for x in context.inputs + context.outputs))
         return torch.from_numpy(context.outputs[0]), torch.from_numpy(context.outputs[1])
 
     @staticmethod
@@ -51,66 +56,71 @@ class _Convolve(torch.autograd.Function):
         return None, *results
 
 
+def _dot(a: Array, b: Array) -> Tensor:
+    out = aligned(len(a), a.shape[2])
+    dense.dot(a.ravel(), b.ravel(), a.shape[2], out.ravel())
+    return torch.from_numpy(out)
+
+
+def _stretch(vectors: Array, factors: Array, add: Array = _NOTHING) -> Tensor:
+    out = aligned(*vectors.shape)
+    dense.stretch(vectors.ravel(), factors.ravel(), add.ravel(), factors.shape[1], out.ravel())
+    return torch.from_numpy(out)
+
+
 class _Dot(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, a: Tensor, b: Tensor) -> Tensor:
         context.a, context.b = _array(a), _array(b)
-        return torch.from_numpy(dense.dot(context.a, context.b))
+        return _dot(context.a, context.b)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> Any:
         g = _array(gradients[0])
-        return tuple(torch.from_numpy(dense.stretch(x, g)) for x in (context.b, context.a))
+        return _stretch(context.b, g), _stretch(context.a, g)
 
 
 class _Stretch(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, vectors: Tensor, factors: Tensor) -> Tensor:
+    def forward(context: Any, vectors: Tensor, factors: Tensor, add: Tensor | None) -> Tensor:
         context.vectors, context.factors = _array(vectors), _array(factors)
-        return torch.from_numpy(dense.stretch(context.vectors, context.factors))
+        return _stretch(context.vectors, context.factors, _NOTHING if add is None else _array(add))
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> Any:
-        g = _array(gradients[0])
-        results = dense.stretch(g, context.factors), dense.dot(g, context.vectors)
-        return tuple(map(torch.from_numpy, results))
+        g, d_add = _array(gradients[0]), gradients[0] if context.needs_input_grad[2] else None
+        return _stretch(g, context.factors), _dot(g, context.vectors), d_add
 
 
-class GradientBackend:
-    """Runs one small cloud as a single block."""
+class _Tanh(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor) -> Tensor:
+        context.out = aligned(*x.shape)
+        dense.tanh(_array(x).ravel(), context.out.ravel())
+        return torch.from_numpy(context.out)
 
-    keeps_graphs = True
-    tensor = staticmethod(torch.from_numpy)
-    array = staticmethod(_array)
-    tanh = staticmethod(torch.tanh)
-    exp = staticmethod(torch.exp)
-    dot = staticmethod(_Dot.apply)
-    stretch = staticmethod(_Stretch.apply)
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> Any:
+        return torch.ops.aten.tanh_backward(gradients[0], torch.from_numpy(context.out))
 
+
+class GradientBackend(TensorBackend):
     def __init__(self) -> None:
-        self._published: dict[str, Tensor] = {}
-
-    def split(self, count: int) -> list[slice]:
-        return [slice(0, count)]
-
-    def each(self, function: Callable[[Block], None], blocks: Sequence[Block]) -> None:
-        function(blocks[0])
+        super().__init__("cpu")
 
     def linear(self, x: Tensor, w: Tensor, add: Tensor | None = None, relu: bool = False) -> Any:
         return _Linear.apply(x, w, add, relu)
 
-    def publish(self, name: str, rows: slice, x: Tensor, w: Tensor) -> None:
-        self._published[name] = self.linear(x, w)
+    def convolve(
+        self, graph: Graph, key: Tensor, shift: Tensor, query: Tensor, probe: Tensor, mix: Tensor
+    ) -> Any:
+        return _Convolve.apply(graph, key, shift, query, probe, mix)
 
-    def convolve(self, block: Block, query: Tensor, probe: Tensor, mix: Tensor) -> Any:
-        key, shift = self._published["key"], self._published["shift"]
-        return _Convolve.apply(block, key, shift, query, probe, mix)
+    def dot(self, a: Tensor, b: Tensor) -> Any:
+        return _Dot.apply(a, b)
 
-    def project(self, planes: Array, vectors: Tensor) -> Tensor:
-        free, normal = vectors[:, :, :2].unbind(2)
-        return free + (torch.from_numpy(planes) * normal[:, None]).sum(2)
+    def stretch(self, vectors: Tensor, factors: Tensor, add: Tensor | None = None) -> Any:
+        return _Stretch.apply(vectors, factors, add)
 
-    def orthogonal(self, w: Tensor) -> tuple[Tensor, Tensor]:
-        skew, identity = w - w.T, torch.eye(len(w))
-        rotation = torch.linalg.solve(identity + skew, identity - skew)
-        return rotation, rotation.T
+    def tanh(self, x: Tensor) -> Any:
+        return _Tanh.apply(x)

@@ -9,10 +9,13 @@ import torch
 from torch import Tensor
 
 from planish.arrays import Array
+from planish.devices import torch_device
 from planish.learning.run import rate_share
 from planish.learning.soap import Soap
 from planish.points.model import GraphModel
 from planish.points.network import Architecture
+from planish.points.tensors import TensorBackend
+from planish.points.training.backend import GradientBackend
 from planish.points.training.crops import Crop, Crops
 from planish.points.training.loss import crop_loss
 from planish.points.training.recipe import Recipe
@@ -70,7 +73,7 @@ def grown(model: GraphModel, sizes: Mapping[str, Any], rng: np.random.Generator)
 class GraphLearner:
     shard = 3
 
-    def __init__(self, recipe: Recipe, start: GraphModel | None) -> None:
+    def __init__(self, recipe: Recipe, start: GraphModel | None, device: str) -> None:
         rng = np.random.default_rng(recipe.seed)
         if start is None:
             architecture = Architecture.of(recipe.sizes)
@@ -78,6 +81,7 @@ class GraphLearner:
         else:
             start = grown(start, recipe.sizes, rng)
         self.recipe, self.architecture = recipe, start.architecture
+        self.device = torch_device(device).type
         self.weights = {n: torch.tensor(w, requires_grad=True) for n, w in start.weights.items()}
         self.parameters = list(self.weights.values())
         self.optimiser = Soap(self.parameters, _DECAY)
@@ -87,7 +91,10 @@ class GraphLearner:
         return crops.draw(rng)
 
     def loss(self, crops: Sequence[Crop], rng: np.random.Generator) -> Tensor:
-        return crop_loss(self.architecture, self.weights, crops)
+        """The weights and their optimiser stay on the CPU, since they are small."""
+        ops = GradientBackend() if self.device == "cpu" else TensorBackend(self.device)
+        weights = {name: weight.to(self.device) for name, weight in self.weights.items()}
+        return crop_loss(self.architecture, weights, crops, ops)
 
     def step(self, gradients: Sequence[Tensor], step: int) -> None:
         share = rate_share(step, self.recipe.steps)

@@ -57,7 +57,7 @@ def train(
 def _learner(recipe: Recipe, start: Model | None, device: str) -> Learner:
     try:
         if recipe.network == "default" and isinstance(start, GraphModel | None):
-            return GraphLearner(recipe, start)
+            return GraphLearner(recipe, start, device)
         if recipe.network != "default" and isinstance(start, PdltsModel | None):
             return PdltsLearner(recipe, start, device)
     except (TypeError, ValueError) as error:

@@ -11,7 +11,6 @@ from planish.arrays import Array
 from planish.kernels.matching import auction
 from planish.kernels.order import distinct, spatial_order
 from planish.points import neighbours, network
-from planish.points.training.backend import GradientBackend
 from planish.points.training.crops import Crop
 
 _APART = 1e5  # crops share one cloud, too far from each other to be neighbours
@@ -30,7 +29,10 @@ def _single(array: Array) -> Tensor:
 
 
 def crop_loss(
-    architecture: network.Architecture, weights: network.Weights, crops: Sequence[Crop]
+    architecture: network.Architecture,
+    weights: network.Weights,
+    crops: Sequence[Crop],
+    ops: network.Backend,
 ) -> Tensor:
     """Distance to a target point and to the surface, and the errors in noise level and kind.
 
@@ -50,10 +52,10 @@ def crop_loss(
     clean += offset[rows]
 
     stages, points = [], noisy
-    for moved, (block,) in network.run(architecture, weights, noisy, GradientBackend()):
-        stages.append((points, block.move))
-        points = moved
-    scale = block.scale.astype(np.float64)
+    for stage in network.run(architecture, weights, noisy, ops):
+        stages.append((points, stage.move.cpu()))
+        points = stage.points
+    scale, scalars = stage.graph.scale.astype(np.float64), stage.scalars.cpu()
     starts, moves = np.stack([s for s, _ in stages]), torch.stack([m for _, m in stages])
 
     even, on_surface = np.array([crop.even for crop in crops]), normals.any(1)
@@ -79,12 +81,11 @@ def crop_loss(
     by_stage = torch.tensor([_EARLY] * (len(stages) - 1) + [1.0])
 
     level = _single(np.log(noise / scale + network.NOISE_FLOOR) + network.NOISE_SHIFT)
-    logits = block.scalars[:, [network.STRAY_CHANNEL, network.VOLUME_CHANNEL]] - network.LOGIT_SHIFT
+    logits = scalars[:, [network.STRAY_CHANNEL, network.VOLUME_CHANNEL]] - network.LOGIT_SHIFT
     kinds = _single(np.column_stack([stray, in_volume]))
     wrong = functional.binary_cross_entropy_with_logits(logits, kinds, reduction="none").mean(0)
     return (
         by_stage @ errors @ by_crop
-        + 0.03
-        * functional.smooth_l1_loss(block.scalars[:, network.NOISE_CHANNEL], level, beta=0.3)
+        + 0.03 * functional.smooth_l1_loss(scalars[:, network.NOISE_CHANNEL], level, beta=0.3)
         + wrong @ torch.tensor([0.2, 0.12])
     )
