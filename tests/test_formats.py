@@ -215,3 +215,11 @@ def test_a_column_may_show_its_type_late(tmp_path, monkeypatch):
     )
     planish.denoise_file(tmp_path / "a.csv", tmp_path / "b.ply")
     assert planish.read(tmp_path / "b.ply").fields["age"].tolist() == ages
+
+
+@pytest.mark.parametrize("last", ["2.5", "9007199254740993", "oak", ""])
+def test_a_column_that_changes_its_kind_late_keeps_every_value(tmp_path, last):
+    rows = [f"{n / 7:.3f},1,2,{n % 9}" for n in range(500)]
+    (tmp_path / "a.csv").write_text("\n".join(["x,y,z,tag", *rows, f"0.5,1,2,{last}"]))
+    tags = planish.read(tmp_path / "a.csv").fields["tag"]
+    assert str(tags[-1]) == (last or "nan") and float(tags[8]) == 8

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
@@ -13,6 +13,8 @@ from planish.arrays import Array
 
 _BREAK = "\0"  # marks the ends of lines while they are split as one text
 _BLANKS = ("", "NA", "N/A", "NULL", "null", "None")
+_WHOLE = 2.0**53  # from here on, a float64 would round integers
+_SPELLED = 100  # rows that show whether a column of whole numbers is written as integers
 
 
 class CellError(ValueError):
@@ -73,6 +75,30 @@ class Dialect:
                 raise CellError(row, f"has {len(cells)} columns, where the others have {width}")
         return [list(cells) for cells in zip(*rows, strict=True)]
 
+    def table(self, lines: list[str], width: int, axes: Collection[int] = ()) -> list[Array]:
+        """The `values` of each column. Those of `axes` must be `floats`."""
+        if (columns := self.numbers(lines, width, axes)) is not None:
+            return columns
+        cells = enumerate(self.columns(lines, width))
+        return [self.floats(each) if at in axes else self.values(each) for at, each in cells]
+
+    def numbers(self, lines: list[str], width: int, axes: Collection[int]) -> list[Array] | None:
+        """`table`, several times as fast, if every cell is a plain number."""
+        if not (lines and lines[0].strip()):
+            return None
+        try:
+            rows = np.loadtxt(self._dotted(lines), delimiter=self.delimiter, comments=None, ndmin=2)
+        except ValueError:
+            return None
+        if rows.shape != (len(lines), width) or (np.abs(rows) >= _WHOLE).any():
+            return None
+        columns = list(rows.T.copy())
+        for at, cells in enumerate(self.columns(lines[:_SPELLED], width)):
+            whole = at not in axes and self.values(cells).dtype.kind == "i"
+            if whole and (columns[at] == columns[at].round()).all():
+                columns[at] = columns[at].astype(np.int64)
+        return columns
+
     def is_number(self, cell: str) -> bool:
         try:
             float(self._dotted([cell])[0])
@@ -120,19 +146,24 @@ class Dialect:
             return cells
         return [cell.replace(".", ",") for cell in cells]
 
-    def lines(self, columns: Sequence[Column], originals: Sequence[str] = ()) -> list[str]:
+    def lines(self, columns: Sequence[Column], originals: list[str] | None = None) -> list[str]:
         """Rows of `columns`, which respell the `originals` only where a value differs."""
-        before = self.columns(originals, len(self.split(originals[0]))) if len(originals) else []
-        after = []
+        before, known, after = [], [], []
+        if originals:
+            width = len(self.split(originals[0]))
+            before, known = self.columns(originals, width), self.table(originals, width)
         for column in columns:
             if column.source is None or not before:
                 after.append(self.spelled(column.values, column.decimals))
                 continue
-            old, new = self.values(before[column.source]), column.values
+            old, new = known[column.source], column.values
             changed = np.flatnonzero((old != new) & ((old == old) | (new == new)))  # noqa: PLR0124
-            cells = np.array(before[column.source], object)
-            cells[changed] = self.spelled(new[changed], column.decimals)
-            after.append(cells.tolist())
+            cells = before[column.source]
+            if len(changed):
+                mixed = np.array(cells, object)
+                mixed[changed] = self.spelled(new[changed], column.decimals)
+                cells = mixed.tolist()
+            after.append(cells)
         return self.joined(after)
 
     def joined(self, columns: Sequence[list[str]]) -> list[str]:

@@ -19,8 +19,10 @@ _AXES = (
 )
 _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "feet": 0.3048, "usft": 1200 / 3937}
 # A spreadsheet's error, such as #N/A, starts a damaged row and not a comment.
-_COMMENT = re.compile(r"\s*(//|#(?!N/A|[A-Z/0]+[!?]))")
+_COMMENT = r"\s*(//|#(?!N/A|[A-Z/0]+[!?]))"
 BLANK = ' \t,;|"\x1a'  # spreadsheets save an empty row as its separators
+DATA = rf"(?!{_COMMENT})[{BLANK}]*[^{BLANK}]"
+is_data = re.compile(DATA).match
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,6 @@ class Layout:
     decimals: int = 0  # the most that a coordinate has
     degrees: bool = False
     metres: tuple[float | None, float | None] = (None, None)
-
-
-def is_data(line: str) -> object:
-    return line.strip(BLANK) and not _COMMENT.match(line)
 
 
 def uncommented(line: str) -> str:

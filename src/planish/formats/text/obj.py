@@ -1,5 +1,6 @@
 """Wavefront OBJ."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,7 +11,15 @@ from planish.formats.names import COLOURS, NORMALS
 from planish.formats.output import Output
 from planish.formats.text.cells import Column, newline_of, open_text
 from planish.formats.text.rows import Sorter, stripped
-from planish.formats.text.vertices import MeshOrigin, own_origin, rewrite, vertex_cloud, write_lines
+from planish.formats.text.vertices import (
+    MeshOrigin,
+    own_origin,
+    rewrite,
+    vertex_cloud,
+    without_comments,
+    word_counts,
+    write_lines,
+)
 from planish.formats.text.writer import coordinates
 
 _RECORDS = {
@@ -19,6 +28,8 @@ _RECORDS = {
     "usemtl": "the materials",
     "l": "the lines",
 }
+_KEYWORDS = re.compile(r"^[^\S\n]*([^\s#]*)", re.MULTILINE).findall  # one for each line
+_EXTRAS = re.compile(r"/\S*").sub  # a corner's texture coordinate and normal
 _EMPTY = "# no vertices"
 
 
@@ -26,34 +37,32 @@ def read(path: Path) -> Iterator[Cloud]:
     with open_text(path) as file:
         lines, newline = stripped(file), newline_of(file)
     lines[0] = lines[0].lstrip("\ufeff")
-    faces, keywords, count, width = [], set(), 0, 6
-    for line in lines:
-        keyword, *words = line.partition("#")[0].split() or [""]
-        keywords.add(keyword)
-        if keyword == "v":
-            count, width = count + 1, min(width, len(words))
-        elif keyword == "f":  # counted from 1, or back from the latest vertex
-            corners = (int(word.partition("/")[0]) for word in words)
-            faces.append(np.array([at - 1 if at >= 0 else count + at for at in corners]))
-    if not count and keywords != {""}:
+    keywords = np.array(_KEYWORDS("\n".join(lines)), "O")
+    before, used = np.cumsum(keywords == "v"), set(keywords)
+    if not (count := before[-1]) and used != {""}:
         raise ValueError("it has no vertex lines")
-    sorter = Sorter(lambda line: line.split(maxsplit=1)[:1] == ["v"])
+    at = np.flatnonzero(keywords == "f")
+    faces = without_comments([lines[row].lstrip()[1:] for row in at.tolist()])
+    sizes, corners = word_counts(faces), np.array(_EXTRAS("", " ".join(faces)).split(), np.int64)
+    corners += np.where(corners < 0, before[at].repeat(sizes), -1)  # from 1, or back from the last
+    sorter = Sorter(re.compile(r"\s*v(\s|$)").match)
     rows = sorter.sort(lines)
     rows.lines = [line.lstrip()[1:] for line in rows.lines]
+    coloured = count and word_counts(without_comments(rows.lines)).min() >= 6
     head = rows.above[0] if count else ""
     rows.above[:1] = [""] * bool(count)
     origin = MeshOrigin(
         format="OBJ",
         description="OBJ",
-        records=[record for keyword, record in _RECORDS.items() if keyword in keywords],
-        indexed=bool(keywords & {"vn", "vt", "l", "p"}),
+        records=[record for keyword, record in _RECORDS.items() if keyword in used],
+        indexed=bool(used & {"vn", "vt", "l", "p"}),
         newline=newline,
         head=head,
         tail=sorter.rest,
         keyword="v ",
-        names=COLOURS if width == 6 and count else (),
+        names=COLOURS if coloured else (),
     )
-    yield vertex_cloud(rows, origin, faces)
+    yield vertex_cloud(rows, origin, corners, sizes)
 
 
 def write(output: Output) -> None:

@@ -11,16 +11,20 @@ from planish.formats.names import COLOURS, NORMALS
 from planish.formats.output import Output
 from planish.formats.text.cells import Column, newline_of, open_text
 from planish.formats.text.rows import Sorter, as_text, stripped
-from planish.formats.text.vertices import MeshOrigin, own_origin, rewrite, vertex_cloud, write_lines
+from planish.formats.text.vertices import (
+    MeshOrigin,
+    own_origin,
+    rewrite,
+    vertex_cloud,
+    without_comments,
+    word_counts,
+    write_lines,
+)
 from planish.formats.text.writer import coordinates
 
 # ModelNet's files have the counts on the keyword's line, with no space between.
 _GAP = r"(?:\s|#[^\n]*\n)*"
 _HEADER = re.compile(rf"\ufeff?{_GAP}(?:ST)?(C?)(N?)OFF{_GAP}(\d+)\s+(\d+)[^\n]*\n?", re.IGNORECASE)
-
-
-def _has_data(line: str) -> str:
-    return line.partition("#")[0].strip()
 
 
 def read(path: Path) -> Iterator[Cloud]:
@@ -30,29 +34,32 @@ def read(path: Path) -> Iterator[Cloud]:
         raise ValueError("it does not start as a text OFF file does")
     count, face_count = int(header[3]), int(header[4])
     lines = stripped([text[header.end() :]])
-    data = [at for at, line in enumerate(lines) if _has_data(line)]
+    bare = without_comments(lines)
+    widths = word_counts(bare)
+    data = np.flatnonzero(widths)
     if len(data) < count + face_count:
         raise ValueError(f"it is too short for {count:,} vertices and {face_count:,} faces")
-    end = data[count - 1] + 1 if count else 0
-    rows = Sorter(_has_data, header[0].count("\n") + 1).sort(lines[:end])
-    words = [_has_data(lines[at]).split() for at in data[count : count + face_count]]
-    faces = [np.array(row[1 : 1 + int(row[0])], np.int64) for row in words]
-    spare = {len(row) - 1 - int(row[0]) for row in words}
-    if min(spare, default=0) < 0:
+    end, at = data[count - 1] + 1 if count else 0, data[count : count + face_count]
+    rows = Sorter(re.compile(r"\s*[^\s#]").match, header[0].count("\n") + 1).sort(lines[:end])
+    words = np.array(" ".join([bare[row] for row in at.tolist()]).split(), object)
+    starts = np.cumsum(widths[at]) - widths[at]
+    sizes = words[starts].astype(np.int64)
+    if (spare := widths[at] - 1 - sizes).min(initial=0) < 0:
         raise ValueError("a face has fewer corners than it claims")
-    width = min((len(_has_data(line).split()) for line in rows.lines), default=3)
+    places = (starts + 1 - np.cumsum(sizes) + sizes).repeat(sizes) + np.arange(sizes.sum())
+    width = widths[data[:count]].min() if count else 3
     names = [*NORMALS * len(header[2]), *(*COLOURS, "alpha") * len(header[1])]
     origin = MeshOrigin(
         format="OFF",
         description="OFF",
-        records=["the faces' colours"] * any(spare),
+        records=["the faces' colours"] * bool(spare.any()),
         newline=newline,
         head=header[0],
         tail=as_text(lines[end:]),
         keyword="",
         names=names[: max(width - 3, 0)],
     )
-    yield vertex_cloud(rows, origin, faces)
+    yield vertex_cloud(rows, origin, words[places].astype(np.int64), sizes)
 
 
 def write(output: Output) -> None:

@@ -31,9 +31,9 @@ def _placed(local: Array, pose: Array) -> Array:
     return np.where(local.any(1, keepdims=True), turned + pose[3, :3], np.nan)
 
 
-def _local(lines: list[str]) -> tuple[Array, list[list[str]]]:
-    cells = _BLANKS.columns(lines, max(len(lines[0].split()), 3) if lines else 4)
-    return np.column_stack([_BLANKS.floats(each) for each in cells[:3]]), cells[3:]
+def _local(lines: list[str]) -> tuple[Array, list[Array]]:
+    columns = _BLANKS.table(lines, max(len(lines[0].split()), 3) if lines else 4, range(3))
+    return np.column_stack(columns[:3]), columns[3:]
 
 
 def read(path: Path) -> Iterator[Cloud]:
@@ -58,12 +58,10 @@ def read(path: Path) -> Iterator[Cloud]:
                 lines = stripped(line for _, line in batch)
                 rows = Rows(lines, [above] + [""] * (len(lines) - 1), [n for n, _ in batch])
                 with rows.located():
-                    local, cells = _local(lines)
-                width, above, left = len(cells) if width < 0 else width, "", left - len(lines)
-                cells = (cells + [["0"] * len(lines)] * width)[:width]
-                fields = {
-                    name: _BLANKS.values(each) for name, each in zip(_FIELDS, cells, strict=False)
-                }
+                    local, more = _local(lines)
+                width, above, left = len(more) if width < 0 else width, "", left - len(lines)
+                more += [np.zeros(len(lines), np.int64) for _ in range(len(more), width)]
+                fields = dict(zip(_FIELDS, more[:width], strict=False))
                 fields["scan"] = scan = np.full(len(lines), len(origin.poses) - 1, np.uint16)
                 xyz = _placed(local, origin.poses[-1])
                 yield Cloud(xyz, fields, origin=origin, raw=rows.raw | {"scan": scan})
@@ -89,15 +87,15 @@ def write(output: Output) -> None:
 
 def _respelled(output: Output, part: Cloud, pose: Array) -> list[str]:
     lines = part.raw["line"].tolist()
-    local, cells = _local(lines)
+    local, more = _local(lines)
     moved = (part.xyz != _placed(local, pose)).any(1)
     local[moved] = (part.xyz[moved] - pose[3, :3]) @ np.linalg.inv(pose[:3, :3])
     local[~finite(part.xyz)] = 0
     decimals = output.decimals(6)
     columns = [Column(local[:, axis], axis, decimals[axis]) for axis in range(3)]
-    for at, each in enumerate(cells):
+    for at, each in enumerate(more):
         values = part.fields.get(_FIELDS[at]) if at < len(_FIELDS) else None
-        columns.append(Column(_BLANKS.values(each) if values is None else values, 3 + at))
+        columns.append(Column(each if values is None else values, 3 + at))
     return _BLANKS.lines(columns, lines)
 
 

@@ -1,5 +1,6 @@
 """Reading tables of points: XYZ, CSV, TXT, PTS and the like."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -10,10 +11,11 @@ import numpy as np
 from planish.cloud import Cloud
 from planish.formats.registry import format_of
 from planish.formats.text.cells import newline_of, open_text
-from planish.formats.text.layout import BLANK, Layout, is_data, layout_of
+from planish.formats.text.layout import BLANK, DATA, Layout, is_data, layout_of
 from planish.formats.text.rows import TEXT_CHUNK, LinesOrigin, Sorter, as_text, stripped
 
 _SAMPLE = 1000  # lines, within which the points must start
+_PTS_ROW = re.compile(rf"(?![{BLANK}]*\d+[{BLANK}]*$){DATA}").match
 
 
 @dataclass(kw_only=True)
@@ -51,16 +53,15 @@ def read(path: Path) -> Iterator[Cloud]:
             mark=mark,
             counted=bool(counts),
         )
-        is_row = (lambda line: is_data(line) and not is_count(line)) if counts else is_data
-        sorter = Sorter(is_row, layout.first + 1)
+        sorter = Sorter(_PTS_ROW if counts else is_data, layout.first + 1)
         lines += stripped(islice(file, TEXT_CHUNK))
         while True:
             rows = sorter.sort(lines)
             with rows.located():
-                cells = layout.dialect.columns(rows.lines, len(layout.names))
-                xyz = np.column_stack([layout.dialect.floats(cells[at]) for at in layout.axes])
-            others = (at for at in range(len(cells)) if at not in layout.axes)
-            fields = {layout.names[at]: layout.dialect.values(cells[at]) for at in others}
+                columns = layout.dialect.table(rows.lines, len(layout.names), layout.axes)
+            xyz = np.column_stack([columns[at] for at in layout.axes])
+            others = (at for at in range(len(columns)) if at not in layout.axes)
+            fields = {layout.names[at]: columns[at] for at in others}
             if counts:
                 counts += filter(is_count, "".join(rows.above).splitlines())
             origin.count += len(xyz)

@@ -1,6 +1,6 @@
 """What OBJ and OFF share: a line for each vertex, among lines that are kept as they are."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TextIO
 
@@ -22,25 +22,40 @@ class MeshOrigin(LinesOrigin):
     faces: Array | None = None  # as they were read, and as `head` and `tail` spell them
 
 
-def vertex_cloud(rows: Rows, origin: MeshOrigin, faces: list[Array]) -> Cloud:
-    """`rows` without their keyword. Columns that only some lines have are kept as text."""
-    width = 3 + len(origin.names)
-    parts = [line.partition("#") for line in rows.lines]
-    words = [part[0].split() for part in parts]
-    rows.lines = [" ".join(row[:width]) for row in words]
-    rests = [
-        " ".join(["", *row[width:]]) + (" #" + p[2]) * len(p[1])
-        for row, p in zip(words, parts, strict=True)
-    ]
-    with rows.located():
-        cells = BLANKS.columns(rows.lines, width)
-        xyz = np.column_stack([BLANKS.floats(each) for each in cells[:3]])
-    fields = {name: BLANKS.values(each) for name, each in zip(origin.names, cells[3:], strict=True)}
-    if faces and not 0 <= (used := np.concatenate(faces)).min() <= used.max() < len(xyz):
-        raise ValueError("its faces refer to vertices that it does not have")
-    origin.indexed, origin.faces = origin.indexed or bool(faces), polygons(faces) if faces else None
-    raw = rows.raw | {"rest": np.array(rests, object)}
-    return Cloud(xyz, fields, faces=origin.faces, origin=origin, raw=raw)
+def word_counts(lines: Iterable[str]) -> Array:
+    return np.fromiter(map(len, map(str.split, lines)), np.int64)
+
+
+def without_comments(lines: list[str]) -> list[str]:
+    return [line.partition("#")[0] for line in lines] if "#" in "".join(lines) else lines
+
+
+def vertex_cloud(rows: Rows, origin: MeshOrigin, corners: Array, sizes: Array) -> Cloud:
+    """`rows` without their keyword, and faces of those `sizes` with all `corners` in one array.
+
+    Columns that only some lines have are kept as text.
+    """
+    width, rests = 3 + len(origin.names), np.full(len(rows.lines), "", object)
+    if (columns := BLANKS.numbers(rows.lines, width, range(3))) is None:
+        for row, line in enumerate(rows.lines):
+            text, mark, comment = line.partition("#")
+            words = text.split()
+            rows.lines[row] = " ".join(words[:width])
+            rests[row] = " ".join(["", *words[width:]]) + (" #" + comment) * len(mark)
+        with rows.located():
+            columns = BLANKS.table(rows.lines, width, range(3))
+    xyz, fields = np.column_stack(columns[:3]), dict(zip(origin.names, columns[3:], strict=True))
+    if len(sizes):
+        if not 0 <= corners.min() <= corners.max() < len(xyz):
+            raise ValueError("its faces refer to vertices that it does not have")
+        alike = (sizes == sizes[0]).all()
+        origin.indexed = True
+        origin.faces = (
+            corners.reshape(len(sizes), -1)
+            if alike
+            else polygons(np.split(corners, np.cumsum(sizes)[:-1]))
+        )
+    return Cloud(xyz, fields, faces=origin.faces, origin=origin, raw=rows.raw | {"rest": rests})
 
 
 def own_origin(output: Output) -> MeshOrigin | None:
