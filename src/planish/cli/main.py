@@ -1,6 +1,7 @@
 """The entry point, and its exit statuses."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -74,4 +75,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # planish's own threads do the work
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(run())
+    # Importing Numba and PyTorch makes a million objects, which the collector would search again
+    # and again, and once more at the exit.
+    gc.set_threshold(100_000)
+    status = run()
+    gc.freeze()
+    sys.exit(status)
