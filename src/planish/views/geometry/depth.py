@@ -20,6 +20,7 @@ _SOURCES = 5
 _AGREE = 0.025  # the share of depth by which two views may differ
 _LEAST_QUALITY = 0.1
 _SAMPLES = 1200  # of measured cells, that planes are fitted to
+_RUN = 128  # cells whose weights are found at once, so that they stay in the cache
 _KIN, _COLOUR, _NEAR = 24.0, 40.0, 0.12  # how a sample's weight falls with each kind of distance
 
 
@@ -150,12 +151,20 @@ def _filled(look: Look, depth: Array, measured: Array) -> tuple[Array, Array]:
         traits(half, slice(None)),
         traits((columns, rows), samples),
     )
-    logits = _KIN * (kind @ kinds.T - 1) - torch.cdist(colour, colours) / _COLOUR
-    logits -= 4 * torch.log1p(torch.cdist(here, there) / _NEAR)
     nearness = torch.from_numpy(1 / depth.flat[samples])
     values = torch.cat([there, nearness[:, None] / nearness.median()], 1).double()
     moments = torch.cat([values, (values[:, :, None] * values[:, None]).flatten(1)], 1)
-    moments = logits.softmax(1).double() @ moments
+
+    def pooled(
+        places: torch.Tensor, tones: torch.Tensor, own: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        logits = _KIN * (own @ kinds.T - 1) - torch.cdist(tones, colours) / _COLOUR
+        weights = logits.exp() / (1 + torch.cdist(places, there) / _NEAR).square().square()
+        weights = weights.double()
+        return weights @ moments / weights.sum(1, keepdim=True), weights.amax(1)
+
+    runs = map(pooled, *(x.split(_RUN) for x in (here, colour, kind)))
+    moments, best = map(torch.cat, zip(*runs, strict=True))
     mean = moments[:, :3]
     spread = moments[:, 3:].view(-1, 3, 3) - mean[:, :, None] * mean[:, None]
     slope = torch.linalg.solve(spread[:, :2, :2] + 1e-4 * torch.eye(2), spread[:, :2, 2])
@@ -163,6 +172,6 @@ def _filled(look: Look, depth: Array, measured: Array) -> tuple[Array, Array]:
     fitted = (mean[:, 2] + change.clamp(-0.4 * mean[:, 2], 0.4 * mean[:, 2])) * nearness.median()
     fitted, support = (
         cv2.resize(x.float().numpy().reshape(half[::-1]), (columns, rows))
-        for x in (fitted, (logits.amax(1) / 8).exp())
+        for x in (fitted, best**0.125)
     )
     return 1 / fitted, np.minimum(support, 1)
