@@ -20,8 +20,9 @@ from planish.pipeline.rewrite import Source, rewrite
 from planish.pipeline.summary import Summary
 from planish.points.estimate import Model
 from planish.points.models import ModelLike, load_model
-from planish.points.tiling.cloud import Progress, TiledCloud, no_progress
+from planish.points.tiling.cloud import TiledCloud
 from planish.points.tiling.workers import Workers
+from planish.progress import Progress, no_progress
 from planish.threads import thread_count
 
 

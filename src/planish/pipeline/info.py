@@ -14,7 +14,8 @@ from planish.points import neighbours
 from planish.points.denoising import estimates_of
 from planish.points.models import load_model
 from planish.points.sampling import Around, Sample
-from planish.points.tiling.cloud import FEWEST, Progress, real_points
+from planish.points.tiling.cloud import FEWEST, real_points
+from planish.progress import Progress
 
 _PLACES, _AROUND = 96, 1000  # a large file is measured on this many points around each place
 

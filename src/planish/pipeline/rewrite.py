@@ -15,7 +15,8 @@ from planish.formats.writing import Export
 from planish.pipeline.edit import Change, Editor
 from planish.pipeline.summary import Summary
 from planish.points.sampling import Sample
-from planish.points.tiling.cloud import FEWEST, Progress, TiledCloud
+from planish.points.tiling.cloud import FEWEST, TiledCloud
+from planish.progress import Progress
 from planish.report.clouds import CloudReport
 
 _RESOLUTION = 1 / 200  # of the spacing: the rounding that an output may add

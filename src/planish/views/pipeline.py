@@ -7,6 +7,7 @@ from pathlib import Path
 
 from planish.devices import torch_device
 from planish.errors import InputError, ModelError, ReconstructionError
+from planish.progress import Progress, no_progress
 from planish.report.page import check_page
 from planish.report.photos import write_report
 from planish.threads import one_torch_thread, thread_count
@@ -17,7 +18,7 @@ from planish.views.perception import Perception
 from planish.views.photos.gathering import Album, Source
 from planish.views.photos.lenses import checked_intrinsics
 from planish.views.reconstruction import Reconstruction
-from planish.views.solver import Progress, Solver
+from planish.views.solver import Solver
 
 PathLike = str | os.PathLike[str]
 
@@ -37,7 +38,7 @@ def reconstruct(
     steps: int | None = None,
     device: str = "auto",
     threads: int | None = None,
-    progress: Progress = lambda stage, done, total: None,
+    progress: Progress = no_progress,
 ) -> Reconstruction:
     """Cameras, depth, a cloud and sharper photos, from a folder, a video, files or arrays."""
     threads, extras = thread_count(threads), Extras(undistort, glb, mesh)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from planish.arrays import Array
 from planish.errors import InputError, ReadError
+from planish.progress import Progress, no_progress
 from planish.threads import in_parallel
 from planish.views import restoration
 from planish.views.folders.writer import CLOUD_SIDE
@@ -29,7 +30,6 @@ from planish.views.reconstruction import Reconstruction
 from planish.views.view import View
 
 T = TypeVar("T")
-Progress = Callable[[str, int, int], None]
 
 _NARROW = 1.5  # degrees of parallax, below which depth is mostly noise
 _LOOSE_TIE, _EXPLAINED = 120, 0.65  # below either, most models of validation scenes were wrong
@@ -52,7 +52,7 @@ class Solver:
 
     perception: Perception
     threads: int
-    progress: Progress = lambda stage, done, total: None
+    progress: Progress = no_progress
     views: list[View] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     _seen: list[Any] = field(default_factory=list)  # each view's Look, or the backbone's prediction
@@ -105,6 +105,7 @@ class Solver:
         self.progress("placing cameras", 0, 1)
         lenses = expected_lenses(photos, [look.size for look in looks], intrinsics)
         posed = pose(tracks, pairs, lenses, self.threads, self._pictures())
+        self.progress("placing cameras", 1, 1)
         sweeping = partial(self.progress, "measuring depth")
         return posed, dense(
             dict(enumerate(looks)), posed.cameras, posed.sparse, self.threads, sweeping

@@ -18,6 +18,7 @@ from planish.points.tiling.index import Index, prepared
 from planish.points.tiling.partition import Cut, by_tile, cells, cuts
 from planish.points.tiling.spool import XYZ, Spool
 from planish.points.tiling.workers import Workers
+from planish.progress import Progress, no_progress
 from planish.threads import in_parallel
 
 FEWEST = 64  # distinct points, below which a surface cannot be told from its noise
@@ -25,12 +26,6 @@ MOST = 2_000_000_000  # rows are counted in 32 bits
 _HUGE = 1e15  # larger coordinates are placeholders
 _CHUNK = 1 << 19
 _AT_ONCE = 8  # tiles that are sorted in parallel
-
-Progress = Callable[[str, int, int | None], None]  # the stage, the points done, and of how many
-
-
-def no_progress(stage: str, done: int, total: int | None) -> None:
-    pass
 
 
 def unknown(count: int) -> Array:

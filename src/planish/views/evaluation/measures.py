@@ -8,6 +8,7 @@ import numpy as np
 
 from planish.arrays import Array
 from planish.points.evaluation.measures import to_cloud
+from planish.views.geometry.camera import best_turn
 
 F_THRESHOLD = 0.05  # metres
 _VOXEL = 0.02
@@ -57,9 +58,8 @@ def depth_scores(found: Array, true: Array) -> dict[str, float]:
 def alignment(found: Array, true: Array) -> tuple[float, Array]:
     """The scale and rotation that take [n, 3] points `found` closest to `true` (Umeyama)."""
     a, b = found - found.mean(0), true - true.mean(0)
-    u, values, vt = np.linalg.svd(b.T @ a)
-    signs = np.array([1, 1, np.linalg.det(u @ vt)])
-    return float(values @ signs / (a**2).sum()), u * signs @ vt
+    turn = best_turn(a, b)
+    return float((a @ turn.T * b).sum() / (a**2).sum()), turn
 
 
 def cloud_scores(found: Array, true: Array) -> dict[str, float]:

@@ -104,6 +104,12 @@ def intrinsics(focal: float, width: int, height: int) -> Array:
     return np.array([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]])
 
 
+def best_turn(a: Array, b: Array) -> Array:
+    """The rotation that takes the rows of `a` closest to those of `b` (Kabsch)."""
+    u, _, vt = np.linalg.svd(b.T @ a)
+    return u * [1, 1, np.linalg.det(u @ vt)] @ vt
+
+
 def rigid(rotation: Array, translation: Array) -> Array:
     matrix = np.eye(4)
     matrix[:3, :3], matrix[:3, 3] = rotation, translation

@@ -8,7 +8,7 @@ import numpy as np
 from planish.arrays import Array, lengths
 from planish.errors import ReconstructionError
 from planish.views.geometry.bundle import adjust
-from planish.views.geometry.camera import Camera, rigid
+from planish.views.geometry.camera import Camera, best_turn, rigid
 from planish.views.geometry.mapper import polish, solve
 from planish.views.geometry.refinement import aligned
 from planish.views.geometry.rig import Lenses, Rig
@@ -128,8 +128,7 @@ def turning_misfit(tracks: Tracks, pairs: Sequence[Pair], lenses: Lenses, rig: R
             _units(lenses.cameras[v].rays(tracks.pixels[r]))
             for v, r in zip((old, new), rows, strict=True)
         )
-        u, _, vt = np.linalg.svd(b.T @ a)
-        turn = u * [1, 1, np.linalg.det(u @ vt)] @ vt
+        turn = best_turn(a, b)
         turning.poses[new], turning.posed[new] = rigid(turn, np.zeros(3)) @ turning.poses[old], True
     turning.fits = turning.posed[tracks.view] & (rig.fits if rig else True)
     taken = np.zeros(tracks.count, bool)
