@@ -13,6 +13,7 @@ import planish
 
 SHARED = Path(__file__).parents[2] / "shared" / "points"
 PLANISH = [sys.executable, "-m", "planish"]
+MODELS = ("fast", "default")
 
 
 def table(header, rows):
@@ -57,3 +58,25 @@ def mls(points, radius):
         log = subprocess.run([*command, "-polynomial_order", "2"], capture_output=True, text=True)
         milliseconds = re.search(r"Computing smoothed.*?done, ([\d.]+) ms", log.stdout, re.S)
         return planish.read(result).xyz, float(milliseconds[1]) / 1000
+
+
+def wall(function, *arguments, repeats=3, **options):
+    """The least seconds of up to `repeats` runs. Runs stop once two seconds are spent."""
+    runs = []
+    while len(runs) < repeats and sum(runs) < 2:
+        runs.append(timed(function, *arguments, clock=time.perf_counter, **options)[1])
+    return min(runs)
+
+
+def command(*words):
+    """A function that runs that command."""
+    return lambda: subprocess.run(list(map(str, words)), check=True, capture_output=True)
+
+
+def survey(count):
+    """Coloured points of the Autzen survey, repeated side by side as often as needed."""
+    cloud = planish.read(SHARED / "scans" / "airborne_autzen_trim.laz")
+    copy, rows = np.divmod(np.arange(count), len(cloud))
+    xyz = cloud.xyz[rows] - cloud.xyz.min(0) + copy[:, None] * np.ptp(cloud.xyz, axis=0) * (1, 0, 0)
+    colours = {name: cloud.fields[name][rows].astype("u1") for name in ("red", "green", "blue")}
+    return planish.Cloud(xyz.round(2), colours)

@@ -30,16 +30,19 @@ MEASURES = {
 }
 
 
-def colmap(photos, output):
+def colmap(photos, output, finished=lambda stage: None):
     """Its defaults, with one camera for all photos. The largest model is kept."""
     import pycolmap
 
     database = output / "database.db"
     pycolmap.extract_features(database, photos, camera_mode=pycolmap.CameraMode.SINGLE)
+    finished("encoding")
     pycolmap.match_exhaustive(database)
+    finished("matching")
     if models := pycolmap.incremental_mapping(database, photos, output).values():
         (output / "sparse/0").mkdir(parents=True)
         max(models, key=lambda model: model.num_reg_images()).write(output / "sparse/0")
+    finished("placing cameras")
 
 
 # A child's peak memory starts at its parent's, so a small process stands between.

@@ -3,10 +3,9 @@
 import os
 import subprocess
 import tempfile
-import time
 
 import numpy as np
-from common import PLANISH, jet, mls, ours, table, timed
+from common import PLANISH, jet, mls, ours, table, wall
 
 import planish
 from planish.points import neighbours
@@ -33,11 +32,6 @@ table(
 )
 
 
-def wall(function, *arguments, repeats=3, **options):
-    runs = (timed(function, *arguments, clock=time.perf_counter, **options) for _ in range(repeats))
-    return f"{min(seconds for _, seconds in runs):.2f}"
-
-
 with tempfile.TemporaryDirectory() as folder:
     planish.write(f"{folder}/in.laz", points[:10_000])
     command = [*PLANISH, "denoise", f"{folder}/in.laz", "-o", f"{folder}/out.laz", "-q"]
@@ -48,4 +42,4 @@ with tempfile.TemporaryDirectory() as folder:
         ["the command on 10,000, first run", wall(subprocess.run, command, repeats=1, **fresh)],
         ["the command on 10,000, later runs", wall(subprocess.run, command, **fresh)],
     ]
-table(["", "seconds"], rows)
+table(["", "seconds"], ([name, f"{seconds:.2f}"] for name, seconds in rows))

@@ -1,0 +1,95 @@
+"""Seconds for each feature on points, on two threads, beside a peer or a plain baseline."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import open3d
+import scipy.spatial
+import torch
+from common import PLANISH, command, survey, table, wall
+
+import planish
+from planish.points.evaluation import measures
+from planish.points.simulation import solids
+from planish.points.tensors import TensorBackend
+from planish.points.training.backend import GradientBackend
+from planish.points.training.crops import Crops
+from planish.points.training.loss import crop_loss
+from planish.threads import one_torch_thread
+
+
+def commands(cloud, folder):
+    source, result, page = (Path(folder, name) for name in ("in.laz", "out.laz", "page.html"))
+    planish.write(source, cloud)
+    denoise = partial(command, *PLANISH, "denoise", source, "-o", result)
+    pdal = partial(command, "pdal", "translate", source, result)
+    yield "`denoise`", denoise(), "PDAL, copying", pdal()
+    yield "`denoise --model fast`", denoise("--model", "fast"), "", None
+    yield "`--outliers mark`", denoise("--outliers", "mark"), "PDAL", pdal("outlier")
+    yield "`--add normals`", denoise("--add", "normals"), "PDAL", pdal("normal")
+    yield "`--report`", denoise("--report", page), "", None
+    yield "`info`", command(*PLANISH, "info", source), "PDAL", command("pdal", "info", source)
+
+
+def estimates(points):
+    def normals_and_outliers():
+        cloud = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points))
+        cloud.estimate_normals()
+        cloud.remove_statistical_outlier(20, 2)
+
+    for model in ("default", "fast"):
+        ours = partial(planish.estimate, points, model)
+        yield f"`estimate`, {model}", ours, "Open3D normals and outliers", normals_and_outliers
+
+
+def scores(count):
+    rng = np.random.default_rng(0)
+    mesh = solids.random_site(rng)
+    clean = mesh.sample(count, rng)[0]
+    noisy = clean + rng.normal(0, 0.002, clean.shape)
+
+    def chamfer():
+        for a, b in ((clean, noisy), (noisy, clean)):
+            scipy.spatial.KDTree(a).query(b, workers=-1)
+
+    def distance():
+        scene = open3d.t.geometry.RaycastingScene()
+        scene.add_triangles(mesh.vertices.astype("f4"), mesh.faces.astype("u4"))
+        scene.compute_distance(noisy.astype("f4"))
+
+    yield "Chamfer", partial(measures.chamfer, noisy, clean), "SciPy", chamfer
+    yield "distance to a mesh", partial(measures.to_mesh, noisy, mesh), "Open3D", distance
+    yield "P2M exact", partial(measures.point_to_mesh, noisy, mesh, False), "", None
+    yield "uniformity", partial(measures.uniformity, noisy, mesh), "", None
+
+
+def training():
+    model, rng, source = planish.load_model(), np.random.default_rng(0), Crops([], 768)
+    crops = [source.draw(rng) for _ in range(3)]
+    weights = {name: torch.tensor(w, requires_grad=True) for name, w in model.weights.items()}
+
+    def step(ops):
+        crop_loss(model.architecture, weights, crops, ops).backward()
+
+    with one_torch_thread():
+        return [wall(step, ops) for ops in (GradientBackend(), TensorBackend("cpu"))]
+
+
+def column(count, folder):
+    cloud = survey(count)
+    for name, ours, peer, theirs in (
+        *commands(cloud, folder),
+        *estimates(cloud.xyz),
+        *scores(count),
+    ):
+        runs = (run for run in (ours, theirs) if run)
+        yield name, peer, " / ".join(f"{wall(run, repeats=2):.3g}" for run in runs)
+
+
+with tempfile.TemporaryDirectory() as folder:
+    small, large = list(column(10_000, folder)), column(500_000, folder)
+    rows = ([*a, b[2]] for a, b in zip(small, large, strict=True))
+    table(["planish / peer", "peer", "10,000 points", "500,000"], rows)
+print("\nThe gradient of three crops: {:.3f} s, or {:.3f} s in plain PyTorch".format(*training()))
