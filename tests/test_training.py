@@ -23,6 +23,7 @@ from planish.points.training.recipe import Recipe  # noqa: E402
 from planish.points.training.shapes import Shape  # noqa: E402
 
 SMALL = {"neighbours": [32], "layers": [1], "scalars": 16, "edges": 16, "hidden": 16}
+INFORMED = SMALL | {"informed": True}
 
 
 @pytest.fixture(autouse=True)
@@ -59,12 +60,16 @@ def test_the_tensor_code_for_gpus_gives_the_kernels_result(monkeypatch):
 
 
 def test_the_tensor_code_for_gpus_gives_the_kernels_gradients(shapes):
-    architecture, rng = network.Architecture.of(SMALL), np.random.default_rng(0)
+    architecture, rng = network.Architecture.of(INFORMED), np.random.default_rng(0)
     start = random_weights(architecture, rng)
     weights = {name: torch.tensor(weight, requires_grad=True) for name, weight in start.items()}
     batch = [crops.Crops(shapes, 256).of_kind(kind, rng) for kind in ("cloud", "scan")]
+    priors = np.array([crop.prior(rng) for crop in batch])
+    priors["trust"] = 1
     plain, fused = (
-        torch.autograd.grad(crop_loss(architecture, weights, batch, ops), list(weights.values()))
+        torch.autograd.grad(
+            crop_loss(architecture, weights, batch, ops, priors), list(weights.values())
+        )
         for ops in (tensors.TensorBackend("cpu"), GradientBackend())
     )
     for name, a, b in zip(weights, plain, fused, strict=True):
@@ -101,6 +106,7 @@ def test_crops_are_finite_and_seeded(shapes, kind):
         first, second = (source.of_kind(kind, np.random.default_rng(seed)) for _ in range(2))
         assert np.isfinite(first.noisy).all() and np.array_equal(first.noisy, second.noisy)
         assert len(first.noisy) == len(first.clean) == len(first.noise) == len(first.stray) >= 64
+        assert np.isfinite(first.prior(np.random.default_rng(seed)).tolist()).all()
 
 
 def test_the_command_trains_a_model_that_denoises(cli, tmp_path):
@@ -115,7 +121,7 @@ def test_the_command_trains_a_model_that_denoises(cli, tmp_path):
 
 
 RECIPES = {
-    "default": Recipe(points=6000, crop=200, sizes=SMALL),
+    "default": Recipe(points=6000, crop=200, sizes=INFORMED),
     "light": Recipe("pdlts-light", 1280, crop=128, batch=2, sizes={"invertible_layers": 2}),
     "heavy": Recipe("pdlts-heavy", 1280, crop=128, batch=2, sizes={"invertible_layers": 1}),
 }

@@ -213,6 +213,11 @@ def describe(
         _put(planes, row, 2, (plane[4], plane[5], plane[2]))
 
 
+def residual_and_radius(scalars: Array) -> tuple[Array, Array]:
+    """Of the wide fit, from what `describe` made of them. Neither is 0."""
+    return np.exp((scalars[:, 0] - 1.5) / 0.7), (scalars[:, 12] + 8) / 4
+
+
 @kernel
 def thickness(edges: Array, normals: Array) -> Array:
     """The neighbours' RMS height over each point."""

@@ -10,6 +10,7 @@ from planish.kernels import fits
 from planish.kernels.search import Tree
 
 Each = Callable[[Callable[[slice], None], int], None]  # calls a function on runs of that many rows
+PRIOR_SCALARS = 6
 
 
 @dataclass
@@ -32,6 +33,23 @@ class Graph:
 
     def __getitem__(self, rows: slice) -> "Graph":
         return Graph(*(array[rows] for array in vars(self).values()))
+
+
+def told(graph: Graph, prior: Array) -> Array:
+    """Scalars that set a `PRIOR`, for all points or for each, against each point's surroundings."""
+    noise, spacing = (prior[name] / graph.scale for name in ("noise", "spacing"))
+    residual, radius = fits.residual_and_radius(graph.scalars)
+    columns = [
+        np.full(len(noise), 0.5),
+        np.log(np.minimum(noise, 5) + 0.01) + 1.3,
+        3 * np.minimum(noise, 2) - 1,
+        np.tanh(2 * np.log((noise + 0.003) / residual)),
+        4 * np.log(np.clip(spacing, 0.15, 2)) + 2,
+        2 * np.tanh(2 * np.log(3 * spacing / radius + 1e-6)),
+    ]
+    scalars = aligned(len(noise), PRIOR_SCALARS)
+    np.multiply(np.array(columns), prior["trust"], out=scalars.T)
+    return scalars
 
 
 def connect(

@@ -31,6 +31,7 @@ class GraphModel:
     architecture: network.Architecture
     weights: dict[str, Array]
     device: str | None = None  # where PyTorch runs the layers, in place of the kernels
+    prior: Array | None = None  # from a `Census`, if the architecture is informed
 
     @classmethod
     def from_stored(cls, stored: Stored) -> "GraphModel":
@@ -53,7 +54,8 @@ class GraphModel:
         estimates = np.empty(len(points), ESTIMATE)
         with ThreadPoolExecutor(threads) if threads > 1 else nullcontext() as pool:
             ops, weights = self._backend(pool)
-            (last,) = deque(network.run(self.architecture, weights, measured, ops), maxlen=1)
+            stages = network.run(self.architecture, weights, measured, ops, self.prior)
+            (last,) = deque(stages, maxlen=1)
             scalars = ops.array(last.scalars)
 
             def report(rows: slice) -> None:

@@ -21,7 +21,7 @@ from planish.kernels import fits
 from planish.kernels.edges import MIX_ROWS
 from planish.kernels.search import MOST_NEIGHBOURS
 from planish.kernels.simd import LANES
-from planish.points.graph import Graph, connect
+from planish.points.graph import PRIOR_SCALARS, Graph, connect, told
 
 Tensor: TypeAlias = Any  # the backend's array type
 Weights: TypeAlias = Mapping[str, Tensor]
@@ -37,6 +37,7 @@ class Architecture:
     vectors: int = 16
     edges: int = 32
     hidden: int = 64
+    informed: bool = False  # whether it can be told a cloud's noise and spacing
 
     def __post_init__(self) -> None:
         widths = (*self.neighbours, self.scalars, self.vectors, self.edges, self.hidden)
@@ -78,6 +79,8 @@ class Architecture:
         for stage, layers in enumerate(self.layers):
             shapes[f"{stage}.scalars"] = (fits.SCALARS, s)
             shapes[f"{stage}.vectors"] = (fits.VECTORS, v)
+            if self.informed:
+                shapes[f"{stage}.prior"] = (PRIOR_SCALARS, s)
             for index in range(layers):
                 shapes |= {f"{stage}.graph{index}.{name}": shape for name, shape in layer.items()}
             for index in (0, 1):
@@ -144,15 +147,24 @@ class Stage:
 
 
 def run(
-    architecture: Architecture, weights: Weights, measured: Array, ops: Backend
+    architecture: Architecture,
+    weights: Weights,
+    measured: Array,
+    ops: Backend,
+    prior: Array | None = None,
 ) -> Iterator[Stage]:
-    """`measured` holds distinct, finite float64 points in `spatial_order`."""
+    """`measured` holds distinct, finite float64 points in `spatial_order`.
+
+    A `prior` whose trust is 0 is the same as none.
+    """
     points, graph, scalars, vectors = measured, None, None, None
     for stage, k in enumerate(architecture.neighbours):
         w = within(weights, f"{stage}.")
         graph = connect(points, measured, k, graph, ops.each, reuse=not ops.keeps_graphs)
         scalars = ops.linear(ops.tensor(graph.scalars), w["scalars"], scalars)
         vectors = ops.linear(ops.tensor(graph.vectors), w["vectors"], vectors)
+        if prior is not None:
+            scalars = ops.linear(ops.tensor(told(graph, prior)), w["prior"], scalars)
         for index in range(architecture.layers[stage]):
             scalars, vectors = ops.hold(graph, scalars=scalars, vectors=vectors)
             scalars, vectors = _layer(ops, within(w, f"graph{index}."), graph, scalars, vectors)
@@ -170,9 +182,9 @@ def _layer(
     ops: Backend, w: Weights, graph: Graph, scalars: Tensor, vectors: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Hear the neighbours, then let scalars and vectors act on each other."""
-    told = ops.hold(graph, key=ops.linear(scalars, w["key"]), shift=ops.linear(vectors, w["shift"]))
+    news = ops.hold(graph, key=ops.linear(scalars, w["key"]), shift=ops.linear(vectors, w["shift"]))
     query, probe = ops.linear(scalars, w["query"], w["query_bias"]), ops.linear(vectors, w["probe"])
-    heard, pulls = ops.convolve(graph, told[0], told[1], query, probe, w["mix"])
+    heard, pulls = ops.convolve(graph, news[0], news[1], query, probe, w["mix"])
     vectors = ops.linear(pulls, w["gather"], vectors)
     turned = ops.linear(vectors, w["turn"])
     hidden = ops.linear(heard, w["heard"], ops.linear(scalars, w["own"], w["hidden_bias"]))

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from copy import deepcopy
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,9 @@ from numpy.typing import DTypeLike
 from planish.arrays import Array
 from planish.errors import InputError
 from planish.kernels.order import distinct
+from planish.points.census import Census
 from planish.points.estimate import ESTIMATE, Model
+from planish.points.model import GraphModel
 from planish.points.sampling import Sample
 from planish.points.strays import stray_finder
 from planish.points.tiling.index import Index, prepared
@@ -109,14 +113,13 @@ class TiledCloud(ExitStack):
                 index.add(points, ranked, places, corners[cell])
                 progress("sorting", index.size, len(self))
         if index.size >= FEWEST:
-            tiles, done = index.with_overlap(model.hops, model.tile // 2), 0
-            progress("denoising", 0, len(self))
-            for tile, estimates in enumerate(workers.estimate(model, tiles)):
-                rows = estimates.take(index.places(tile))
-                sizes = np.cumsum([stop - start for start, stop in runs[tile]])
-                for (start, _), part in zip(runs[tile], np.split(rows, sizes), strict=False):
-                    self._estimates.write(start, part)
-                progress("denoising", done := done + len(rows), len(self))
+            run = partial(self._pass, index, runs, workers, progress)
+            if isinstance(model, GraphModel) and model.architecture.informed:
+                run("denoising", model, census := Census())
+                if (prior := census.prior())["trust"]:
+                    run("refining", replace(model, prior=prior))
+            else:
+                run("denoising", model)
             self.spacing = index.spacing
         for start, stop in chunks:
             estimates, rows = unknown(stop - start), order.read(start, stop)
@@ -124,6 +127,29 @@ class TiledCloud(ExitStack):
                 rows = rows[rows >= 0]
                 estimates.put(rows, self._estimates.read(start, start + len(rows)))
             self._estimates.write(start, estimates)
+
+    def _pass(
+        self,
+        index: Index,
+        runs: list[list[tuple[int, int]]],
+        workers: Workers,
+        progress: Progress,
+        stage: str,
+        model: Model,
+        census: Census | None = None,
+    ) -> None:
+        """Estimate every tile, and store its rows at its `runs`."""
+        progress(stage, done := 0, len(self))
+        tiles = index.with_overlap(model.hops, model.tile // 2)
+        for tile, (points, estimates) in enumerate(workers.estimate(model, tiles)):
+            places = index.places(tile)
+            if census:
+                census.add(points, estimates, places.max() + 1)
+            rows = estimates.take(places)
+            sizes = np.cumsum([stop - start for start, stop in runs[tile]])
+            for (start, _), part in zip(runs[tile], np.split(rows, sizes), strict=False):
+                self._estimates.write(start, part)
+            progress(stage, done := done + len(rows), len(self))
 
     def find_strays(self, metric: Callable[[Array], Array] = np.asarray) -> None:
         """Add to each estimate's `stray` what only the whole cloud shows."""

@@ -60,7 +60,7 @@ class Index:
 
         Counting hops rather than distance gives sparse and dense parts the context that each needs.
         """
-        tree = Tree(self._leaves.view(), self.size)
+        tree, self._gaps = Tree(self._leaves.view(), self.size), []
         for (start, stop), cell in zip(pairwise(self._starts), self._cells, strict=True):
             tree.leaves = self._leaves.view()
             leaves = tree.leaves[start // LANES : -(-stop // LANES)]

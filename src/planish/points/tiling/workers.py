@@ -24,32 +24,39 @@ class Workers:
     threads: int
     scheduler: str | None = None
 
-    def estimate(self, model: Model, tiles: Iterable[Array]) -> Iterator[Array]:
-        """The estimates of each tile in turn."""
+    def estimate(self, model: Model, tiles: Iterable[Array]) -> Iterator[tuple[Array, Array]]:
+        """Each tile in turn, with its estimates."""
         if self.scheduler is None:
-            return (_job(model, points, self.threads) for points in tiles)
+            return ((points, _job(model, points, self.threads)) for points in tiles)
         return _on_cluster(self.scheduler, model, tiles)
 
 
-def _on_cluster(address: str, model: Model, tiles: Iterable[Array]) -> Iterator[Array]:
+def _on_cluster(
+    address: str, model: Model, tiles: Iterable[Array]
+) -> Iterator[tuple[Array, Array]]:
     """A job carries its points, so workers need no shared disk, and a lost job can run again."""
     distributed = require("distributed", "cluster", "Running on a cluster")
     try:
         client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address}: {error}") from error
-    pending: deque[Any] = deque()
+    pending: deque[tuple[Array, Any]] = deque()
+
+    def oldest() -> tuple[Array, Array]:
+        points, job = pending.popleft()
+        return points, job.result()
+
     try:
         with client:
             client.wait_for_workers(1, timeout=_PATIENCE)
             for points in tiles:
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", "Sending large graph")
-                    pending.append(client.submit(_job, model, points, 1, pure=False))
+                    pending.append((points, client.submit(_job, model, points, 1, pure=False)))
                 while len(pending) > 2 * sum(client.nthreads().values()):
-                    yield pending.popleft().result()
+                    yield oldest()
             while pending:
-                yield pending.popleft().result()
+                yield oldest()
     except (
         distributed.KilledWorker,
         distributed.CancelledError,

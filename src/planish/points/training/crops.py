@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from planish.arrays import Array
+from planish.arrays import Array, lengths
 from planish.errors import InputError
 from planish.points import neighbours
+from planish.points.census import PRIOR
 from planish.points.simulation.foliage import foliage
 from planish.points.simulation.scanner import directions
 from planish.points.simulation.solids import random_site
@@ -30,7 +31,7 @@ class Crop:
     noise: Array  # standard deviation across the surface
     stray: Array
     in_volume: Array
-    even: bool = False  # whether the clean points are evenly spaced
+    spacing: float | None = None  # of the whole shape, if its clean points are evenly spaced
 
     @classmethod
     def of(cls, noisy: Array, clean: Array, normals: Array, noise: Array | float) -> "Crop":
@@ -53,8 +54,26 @@ class Crop:
             np.append(self.noise, np.full(len(clean), noise)),
             np.append(self.stray, np.full(len(clean), stray)),
             np.append(self.in_volume, np.full(len(clean), volume)),
-            self.even,
+            self.spacing,
         )
+
+    def without(self, rows: Array) -> "Crop":
+        columns = (self.noisy, self.clean, self.normals, self.noise, self.stray, self.in_volume)
+        noisy, clean, normals, noise, stray, in_volume = (np.delete(c, rows, 0) for c in columns)
+        return Crop(noisy, clean, normals, noise, stray, in_volume, self.spacing)
+
+    def prior(self, rng: Rng) -> Array:
+        """What a census might say. It may be far off, as where scans overlap or noise varies."""
+        spacing = self.spacing or Surface(self.clean, self.normals).spacing
+        noise = np.median(self.noise) + 0.01 * spacing
+        if self.in_volume.mean() > 0.5:
+            noise = _log_uniform(rng, 0.01, 2) * spacing
+        if self.spacing:
+            errors, trust = rng.normal((0.03, 0.005), (0.06, 0.02)), rng.uniform(-3, 20)
+            errors += rng.uniform((-0.7, -0.1), (0.15, 0.55)) * (rng.random(2) < (0.06, 0.1))
+        else:
+            errors, trust = rng.normal((-0.1, 0.1), 0.2), rng.uniform(-10, 7)
+        return np.array((*np.exp(errors) * (noise, spacing), np.clip(trust, 0, 1)), PRIOR)
 
 
 def _log_uniform(rng: Rng, low: float, high: float) -> float:
@@ -63,10 +82,6 @@ def _log_uniform(rng: Rng, low: float, high: float) -> float:
 
 def _pick(rng: Rng, shapes: Sequence[Shape]) -> Shape:
     return shapes[int(rng.integers(len(shapes)))]
-
-
-def _piece(surface: Surface, count: int, rng: Rng) -> Surface:
-    return surface.around(surface.points[rng.integers(len(surface.points))], count)
 
 
 class Crops:
@@ -89,12 +104,15 @@ class Crops:
             return self._foliage(rng)
         if kind in ("cloud", "even"):
             return self._even(_pick(rng, self.clouds if kind == "cloud" else self.meshes), rng)
+        level = _log_uniform(rng, 0.08, 4.5) if rng.random() < 0.75 else _slight(rng)
+        plain = rng.random() < 0.5
         while True:
             shape = _pick(rng, self.meshes if self.meshes and rng.random() < 0.5 else self.sites)
-            surface, rays = self._scan(shape, rng) if kind == "scan" else self._random(shape, rng)
+            if kind == "random":
+                return self._cut(self._random(shape, rng), level, rng, plain)
+            surface, rays = self._scan(shape, rng)
             if len(surface.points) >= self.size // 4:
-                level = _log_uniform(rng, 0.08, 4.5) if rng.random() < 0.75 else _slight(rng)
-                return _spoil(surface, level, rays, rng, plain=rng.random() < 0.5)
+                return _spoil(surface, level, rays, rng, plain)
 
     def patch(self, rng: Rng) -> Crop:
         """As PD-LTS trains: Gaussian noise of 0.5 to 2 %, turned, scaled and centred on a seed."""
@@ -116,16 +134,29 @@ class Crops:
             level = min(rng.uniform(0.005, 0.03) / whole.spacing, 4.4)
         else:
             level = _log_uniform(rng, 0.2, 4.4) if rng.random() < 0.65 else _slight(rng)
-        size = int(self.size * np.clip(level / 1.8, 0.9, 2))  # heavy noise blurs a wider rim
-        crop = _spoil(_piece(whole, size, rng), level, None, rng, plain=rng.random() < 0.85)
-        crop.even = True
+        crop = self._cut(whole, level, rng, plain=rng.random() < 0.85)
+        crop.spacing = whole.spacing
         return crop
 
-    def _random(self, shape: Shape, rng: Rng) -> tuple[Surface, None]:
+    def _cut(self, whole: Surface, level: float, rng: Rng, plain: bool) -> Crop:
+        """A spoiled piece of `whole`, whose size and rim say nothing of its noise.
+
+        Else the network learns to read the noise off the rim, which a real cloud has elsewhere.
+        """
+        size = int(self.size * _log_uniform(rng, 0.7, 2.2))
+        centre = whole.points[rng.integers(len(whole.points))]
+        wider = whole.around(centre, int((size**0.5 + 7 * level) ** 2))
+        crop = _spoil(wider, level, None, rng, plain)
+        blur = level * wider.spacing * max(rng.uniform(-0.8, 2), 0)
+        places = crop.noisy if rng.random() < 0.45 else rng.normal(crop.clean, blur)
+        gaps = lengths(places - centre)[: len(wider.points)]  # wires and strays come after these
+        return crop.without(np.argsort(gaps)[size:])
+
+    def _random(self, shape: Shape, rng: Rng) -> Surface:
         """Independent points, as from photogrammetry or many merged passes."""
         assert shape.mesh is not None
         points, faces = shape.mesh.sample(int(self.size * _log_uniform(rng, 5, 30)), rng)
-        return _piece(Surface(points, shape.mesh.normals[faces]), self.size, rng), None
+        return Surface(points, shape.mesh.normals[faces])
 
     def _scan(self, shape: Shape, rng: Rng) -> tuple[Surface, Array]:
         """A window of a raster scan, or of two or three that overlap."""
@@ -150,7 +181,8 @@ class Crops:
         """Part of a large volume, or a small one, often over slightly noisy ground."""
         if rng.random() < 0.55:
             leaves, count = foliage(int(self.size * _log_uniform(rng, 1.5, 16)), rng), 0
-            leaves = _piece(Surface(leaves, leaves), int(1.5 * self.size), rng).points
+            centre = leaves[rng.integers(len(leaves))]
+            leaves = Surface(leaves, leaves).around(centre, int(1.5 * self.size)).points
         else:
             count = self.size // 3 if rng.random() < 0.7 else 0
             leaves = foliage(self.size - count, rng)

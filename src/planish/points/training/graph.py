@@ -42,7 +42,7 @@ _GAINS = {
     "0.vectors": 1.0,
 }
 # The weights through which a new layer or stage reaches the state or the points.
-_OUTLETS = ("scalars", "vectors", "gather", "update", "gate", "stretch", "rotation")
+_OUTLETS = ("scalars", "vectors", "prior", "gather", "update", "gate", "stretch", "rotation")
 _FAINT = 0.03
 
 
@@ -94,7 +94,10 @@ class GraphLearner:
         """The weights and their optimiser stay on the CPU, since they are small."""
         ops = GradientBackend() if self.device == "cpu" else TensorBackend(self.device)
         weights = {name: weight.to(self.device) for name, weight in self.weights.items()}
-        return crop_loss(self.architecture, weights, crops, ops)
+        priors = (
+            np.array([crop.prior(rng) for crop in crops]) if self.architecture.informed else None
+        )
+        return crop_loss(self.architecture, weights, crops, ops, priors)
 
     def step(self, gradients: Sequence[Tensor], step: int) -> None:
         share = rate_share(step, self.recipe.steps)

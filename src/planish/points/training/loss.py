@@ -33,6 +33,7 @@ def crop_loss(
     weights: network.Weights,
     crops: Sequence[Crop],
     ops: network.Backend,
+    priors: Array | None = None,
 ) -> Tensor:
     """Distance to a target point and to the surface, and the errors in noise level and kind.
 
@@ -52,13 +53,14 @@ def crop_loss(
     clean += offset[rows]
 
     stages, points = [], noisy
-    for stage in network.run(architecture, weights, noisy, ops):
+    prior = None if priors is None else priors[which]
+    for stage in network.run(architecture, weights, noisy, ops, prior):
         stages.append((points, stage.move.cpu()))
         points = stage.points
     scale, scalars = stage.graph.scale.astype(np.float64), stage.scalars.cpu()
     starts, moves = np.stack([s for s, _ in stages]), torch.stack([m for _, m in stages])
 
-    even, on_surface = np.array([crop.even for crop in crops]), normals.any(1)
+    even, on_surface = np.array([crop.spacing is not None for crop in crops]), normals.any(1)
     target, slides = clean.copy(), even[which] & on_surface
     if slides.any():
         target[slides] = clean[slides][assign(points[slides], clean[slides], 0.6 * scale[slides])]

@@ -1,0 +1,69 @@
+"""What a whole cloud says about its noise and spacing, from a first pass of the model.
+
+Two close walls look like one with more noise and twice the points. So the sparsest and least noisy
+parts of an evenly sampled cloud show what a single wall looks like.
+"""
+
+import numpy as np
+
+from planish.arrays import Array
+from planish.kernels.jit import kernel
+from planish.points import neighbours
+
+PRIOR = np.dtype([("noise", "f4"), ("spacing", "f4"), ("trust", "f4")])
+
+_HOPS = 32  # over which estimates are averaged
+_STEP = 0.002  # between logarithms in the histograms
+_LOGS = np.arange(-45, 36, _STEP)  # all lengths that the search can tell apart
+_QUIET, _SPARSE = 0.15, 0.97  # the quantiles of noise and spacing that stand for a single wall
+_SPACING_GAIN = 1.18  # of that quantile over the spacing that training uses
+_NEAR = 0.035  # how much denser, as a logarithm of the spacing, a part may be and count as alike
+_ALIKE = (0.05, 0.1)  # the share of such parts, over which trust rises from none to full
+
+
+class Census:
+    """Gathered tile by tile, and the same for any tiles."""
+
+    def __init__(self) -> None:
+        self._counts = np.zeros((2, len(_LOGS)))
+
+    def add(self, points: Array, estimates: Array, own: int) -> None:
+        """The first `own` points are the tile's, and the rest its overlap."""
+        points, spacing = points + estimates["move"], estimates["spacing"] + 1e-19
+        logs = np.log(np.column_stack([estimates["noise"] + 0.01 * spacing, spacing]))
+        logs = _averaged(logs, points, *neighbours.nearest(points, 32))[:own]
+        weights = 1 - estimates["stray"][:own]
+        for counts, values in zip(self._counts, logs.T, strict=True):
+            place = np.clip((values.astype(float) - _LOGS[0]) / _STEP, 0, len(_LOGS) - 2)
+            below, share = place.astype(int), place % 1
+            counts += np.bincount(below, weights * (1 - share), len(_LOGS))
+            counts += np.bincount(below + 1, weights * share, len(_LOGS))
+
+    def prior(self) -> Array:
+        """A `PRIOR`. Its trust is 0 unless much of the cloud has one spacing."""
+        noises, spacings = (self._counts.cumsum(1) - self._counts / 2) / (
+            self._counts[0].sum() or 1
+        )
+        noise, spacing = np.interp(_QUIET, noises, _LOGS), np.interp(_SPARSE, spacings, _LOGS)
+        trust = np.interp(_SPARSE - np.interp(spacing - _NEAR, _LOGS, spacings), _ALIKE, (0, 1))
+        return np.array((np.exp(noise), np.exp(spacing) / _SPACING_GAIN, trust), PRIOR)
+
+
+@kernel
+def _averaged(values: Array, points: Array, found: Array, radius: Array) -> Array:
+    """Two columns of `values`, diffused over the neighbours that were `found`."""
+    weights = np.zeros(found.shape, np.float32)
+    for i, n in np.ndindex(found.shape):
+        j, squared = found[i, n], 0.0
+        for axis in range(3):
+            squared += (points[i, axis] - points[j, axis]) ** 2
+        weights[i, n] = max(1 - squared / float(radius[i]) ** 2, 0) if j >= 0 else 0
+    for _ in range(_HOPS):
+        before, values = values, np.empty_like(values)
+        for i in range(len(values)):
+            mass, a, b = 0.05, 0.05 * before[i, 0], 0.05 * before[i, 1]
+            for n in range(found.shape[1]):
+                j, weight = found[i, n], weights[i, n]
+                mass, a, b = mass + weight, a + weight * before[j, 0], b + weight * before[j, 1]
+            values[i, 0], values[i, 1] = a / mass, b / mass
+    return values

@@ -1,0 +1,28 @@
+"""What a first pass learns of a whole cloud."""
+
+import numpy as np
+import pytest
+
+import planish
+from planish.points.census import Census
+from planish.points.simulation import solids, tripod
+
+
+def prior_of(points):
+    census = Census()
+    census.add(points, planish.estimate(points), len(points))
+    return census.prior()
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+def test_an_even_cloud_gives_its_noise_and_spacing(scale):
+    rng, ball = np.random.default_rng(0), solids.ball(1)
+    points = ball.sample_evenly(4000, rng)[0]
+    prior = prior_of(scale * rng.normal(points, 0.05))
+    assert prior["trust"] == 1
+    assert prior["noise"] / scale == pytest.approx(0.05, rel=0.2)
+    assert prior["spacing"] / scale == pytest.approx((4 * np.pi / len(points)) ** 0.5, rel=0.1)
+
+
+def test_a_scan_whose_density_varies_is_not_trusted():
+    assert prior_of(np.random.default_rng(0).normal(tripod.scan()[0], 0.02))["trust"] == 0
