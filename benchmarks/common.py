@@ -13,7 +13,7 @@ import planish
 
 SHARED = Path(__file__).parents[2] / "shared" / "points"
 PLANISH = [sys.executable, "-m", "planish"]
-MODELS = ("fast", "default")
+MODELS = ("fast", "default", "best")
 
 
 def table(header, rows):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
-from common import SHARED, jet, mls, ours, rms
+from common import MODELS, SHARED, jet, mls, ours, rms
 
 import planish
 from planish.points import neighbours
@@ -15,7 +15,7 @@ spacing = neighbours.spacing(clean)
 noisy = clean + rays * np.random.default_rng(0).normal(0, 0.5 * spacing, (len(clean), 1))
 light = planish.load_model(SHARED / "pdlts" / "Denoiseflow-light-FBM.ckpt")
 curves = {
-    "planish": (ours, {"fast": "fast", "default": "default"}),
+    "planish": (ours, {name: name for name in MODELS}),
     "PD-LTS": (ours, {"Light": light}),
     "CGAL jet, by k": (jet, {str(k): k for k in (16, 32, 64, 128)}),
     "PCL MLS, by radius in spacings": (mls, {str(r): r * spacing for r in (3, 4, 6, 8)}),

@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import numpy as np
-from common import PLANISH, SHARED, table, timed
+from common import MODELS, PLANISH, SHARED, table, timed
 
 import planish
 
@@ -51,9 +51,9 @@ def rows(measured):
 
 
 if __name__ == "__main__":
-    measured = {"Light, run here": scores(LIGHT), "planish": scores("default")}
-    measured["planish, fast"] = scores("fast")
-    table(["measure", "model", *measured["planish"]], rows(measured))
+    measured = {"Light, run here": scores(LIGHT)}
+    measured |= {f"planish, {name}": scores(name) for name in MODELS}
+    table(["measure", "model", *measured["planish, default"]], rows(measured))
     noisy, light = np.load(SHARED / "punet/test/50k_noise_1.npz")["cow"], planish.load_model(LIGHT)
     seconds = timed(planish.denoise, noisy, light, threads=1)[1]
     print(f"\nPD-LTS Light as run here: {len(noisy) / seconds:,.0f} points per CPU-second")

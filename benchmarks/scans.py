@@ -1,7 +1,9 @@
 """Noise left in a simulated tripod scan, beside CGAL's jet smoothing and PCL's MLS."""
 
+from functools import partial
+
 import numpy as np
-from common import jet, mls, ours, rms, table
+from common import MODELS, jet, mls, ours, rms, table
 
 from planish.points import neighbours
 from planish.points.simulation import tripod
@@ -11,8 +13,7 @@ spacing = neighbours.spacing(clean)
 errors = np.random.default_rng(0).normal(0, spacing, (len(clean), 1))
 scans = [clean + level * errors * rays for level in (0.15, 0.5, 1.5, 0)]
 methods = {
-    "planish": [ours],
-    "planish, fast": [lambda p: ours(p, "fast")],
+    **{f"planish, {name}": [partial(ours, model=name)] for name in MODELS},
     "CGAL jet, best k": [lambda p, k=k: jet(p, k) for k in (16, 32, 64, 128)],
     "PCL MLS, best radius": [lambda p, r=r: mls(p, r * spacing) for r in (2, 3, 4, 6, 8, 11)],
 }

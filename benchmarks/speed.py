@@ -3,23 +3,27 @@
 import os
 import subprocess
 import tempfile
+from functools import partial
 
 import numpy as np
-from common import PLANISH, jet, mls, ours, table, wall
+from common import MODELS, PLANISH, jet, mls, ours, table, wall
 
 import planish
 from planish.points import neighbours
-from planish.points.simulation import tripod
+from planish.points.simulation import solids, tripod
 
 clean, rays = tripod.scan(200_000)
 noise = np.random.default_rng(0).normal(0, 0.5 * neighbours.spacing(clean), (len(clean), 1))
 points = clean + noise * rays
 radius = np.median(neighbours.nearest(points, 30)[1])
+rng = np.random.default_rng(0)
+even = solids.ball(1).sample_evenly(len(points) * 11 // 10, rng)[0]
+even = rng.normal(even[np.argsort(even[:, 2])[: len(points)]], 0.005)  # `best` takes two passes
 planish.denoise(points[:5000])
 
 methods = {
-    "planish": ours,
-    "planish, fast": lambda p: ours(p, "fast"),
+    **{f"planish, {name}": partial(ours, model=name) for name in MODELS},
+    "planish, best, on an even cloud": lambda _: ours(even, "best"),
     "CGAL jet, k = 64": jet,
     "PCL MLS, about 30 neighbours": lambda p: mls(p, radius),
 }

@@ -6,6 +6,7 @@ import pytest
 import planish
 from planish.points.census import Census
 from planish.points.simulation import solids, tripod
+from planish.points.training.shapes import Surface
 
 
 def prior_of(points):
@@ -21,7 +22,7 @@ def test_an_even_cloud_gives_its_noise_and_spacing(scale):
     prior = prior_of(scale * rng.normal(points, 0.05))
     assert prior["trust"] == 1
     assert prior["noise"] / scale == pytest.approx(0.05, rel=0.2)
-    assert prior["spacing"] / scale == pytest.approx((4 * np.pi / len(points)) ** 0.5, rel=0.1)
+    assert prior["spacing"] / scale == pytest.approx(Surface(points, points).spacing, rel=0.04)
 
 
 def test_a_scan_whose_density_varies_is_not_trusted():

@@ -1,4 +1,4 @@
-"""What `planish.denoise` promises, with the shipped model."""
+"""What `planish.denoise` promises, with the shipped models."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import planish
 from planish.points import neighbours
 from planish.points.model import GraphModel
-from planish.points.simulation import tripod
+from planish.points.simulation import solids, tripod
 from planish.points.tiling import cloud as tiled
 
 from conftest import error, shared, wavy
@@ -25,12 +25,19 @@ def moves(points, **options):
     return np.linalg.norm(planish.denoise(points, **options) - points, axis=1)
 
 
+def cup():
+    """Evenly sampled, with a wall three times as thick as its noise."""
+    rng = np.random.default_rng(1)
+    mesh = solids.lathe([0, 0.5, 0.5, 0.455, 0.455, 0], [0, 0, 1, 1, 0.2, 0.2], 96)
+    return rng.normal(mesh.sample_evenly(20_000, rng)[0], 0.015)
+
+
 def rms(values):
     return np.sqrt(np.mean(values**2))
 
 
 @pytest.mark.parametrize(("level", "left"), [(0.15, 0.45), (0.5, 0.35), (1.5, 0.28)])
-@pytest.mark.parametrize("model", ["default", "fast"])
+@pytest.mark.parametrize("model", ["default", "fast", "best"])
 def test_a_tripod_scan_loses_most_of_its_noise(model, level, left):
     clean, rays = tripod.scan()
     sigma = level * neighbours.spacing(clean)
@@ -38,11 +45,33 @@ def test_a_tripod_scan_loses_most_of_its_noise(model, level, left):
     assert rms(tripod.distance(planish.denoise(noisy, model))) < left * rms(tripod.distance(noisy))
 
 
-@pytest.mark.parametrize("model", ["default", "fast"])
+@pytest.mark.parametrize("model", ["default", "fast", "best"])
 def test_a_clean_scan_stays_on_its_surfaces(model):
     clean, _ = tripod.scan()
     assert tripod.distance(clean).max() < 1e-9
     assert rms(tripod.distance(planish.denoise(clean, model))) < 0.025 * neighbours.spacing(clean)
+
+
+@pytest.mark.parametrize("model", ["default", "best"])
+def test_the_sides_of_a_thin_wall_stay_apart(model):
+    noisy = cup()
+    on_wall = (0.3 < noisy[:, 2]) & (noisy[:, 2] < 0.9)
+    radii = np.hypot(*planish.denoise(noisy, model)[on_wall, :2].T)
+    assert rms(np.minimum(abs(radii - 0.5), abs(radii - 0.455))) < 0.006  # 0.0225 if they merge
+
+
+def test_a_second_pass_depends_on_neither_tiles_nor_frame(monkeypatch, tmp_path):
+    noisy, stages = cup(), set()
+    whole = planish.denoise(noisy, "best")
+    monkeypatch.setattr(GraphModel, "whole", 18_000)
+    monkeypatch.setattr(GraphModel, "tile", 18_000)
+    planish.write(tmp_path / "in.npy", 50 * noisy[::-1, ::-1])
+    planish.denoise_file(
+        tmp_path / "in.npy", tmp_path / "out.npy", "best", progress=lambda s, *_: stages.add(s)
+    )
+    assert "refining" in stages
+    gaps = np.linalg.norm(np.load(tmp_path / "out.npy")[::-1, ::-1] / 50 - whole, axis=1)
+    assert gaps.max() < 0.005 * neighbours.spacing(whole)
 
 
 def test_noise_and_normals_are_estimated():

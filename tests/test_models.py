@@ -13,7 +13,7 @@ from planish.storage import FORMAT
 from conftest import wavy
 
 
-def format_1(path, version=1, kind="points.graph", **changes):
+def format_1(path, version=1, kind="points.graph", informed=False, **changes):
     """Format 1, spelled out so that no change to the writer can move it."""
     sizes = {
         "neighbours": [16],
@@ -25,6 +25,8 @@ def format_1(path, version=1, kind="points.graph", **changes):
     }
     shapes = {"0.scalars": (16, 16), "0.vectors": (8, 16)}
     shapes |= {f"0.flow{i}.{name}": (16, 16) for i in (0, 1) for name in ("stretch", "rotation")}
+    if informed:
+        sizes["informed"], shapes["0.prior"] = True, (6, 16)
     tensors = {
         name: np.sin(np.arange(np.prod(shape)) ** 2.0).reshape(shape).astype("f4") / 10
         for name, shape in shapes.items()
@@ -38,6 +40,14 @@ def test_format_1_gives_the_result_that_it_always_gave(tmp_path):
     moves = planish.denoise(wavy(100), format_1(tmp_path / "m")) - wavy(100)
     expected = [1.8990e-06, 6.2608e-04, 1.5435e-04, 2.5155e-03, 4.8698e-04, -1.1793e-04]
     assert moves[:2].ravel() == pytest.approx(expected, rel=1e-3)
+
+
+def test_an_informed_model_gives_the_result_that_it_always_gave(tmp_path):
+    grid = np.indices((30, 30, 1)).reshape(3, -1).T
+    points = grid + np.sin(np.arange(2700) ** 2.0).reshape(-1, 3) / 10
+    moves = planish.denoise(points, format_1(tmp_path / "m", informed=True))
+    moves -= planish.denoise(points, format_1(tmp_path / "m"))
+    assert moves[465] == pytest.approx([2.605e-5, -7.453e-5, -1.605e-3], abs=2e-6)
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def command(commands: Any, name: str, summary: str, examples: str) -> argparse.A
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", metavar="NAME|PATH", help="a shipped model, or a model file")
+    parser.add_argument("--model", metavar="NAME|PATH", help="fast, default, best, or a model file")
     add_device(parser)
 
 

@@ -25,13 +25,16 @@ class GraphModel:
     kind: ClassVar = "points.graph"
     whole: ClassVar = 600_000
     tile: ClassVar = 500_000
-    hops: ClassVar = 8
     finds_strays: ClassVar = True
 
     architecture: network.Architecture
     weights: dict[str, Array]
     device: str | None = None  # where PyTorch runs the layers, in place of the kernels
     prior: Array | None = None  # from a `Census`, if the architecture is informed
+
+    @property
+    def hops(self) -> int:
+        return max(8, 3 + sum(self.architecture.layers) // 2)
 
     @classmethod
     def from_stored(cls, stored: Stored) -> "GraphModel":
