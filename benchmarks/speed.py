@@ -41,8 +41,8 @@ with tempfile.TemporaryDirectory() as folder:
     command = [*PLANISH, "denoise", f"{folder}/in.laz", "-o", f"{folder}/out.laz", "-q"]
     fresh = {"env": os.environ | {"NUMBA_CACHE_DIR": folder}, "check": True}
     rows = [
-        ["those points, 1 thread", wall(planish.denoise, points, threads=1)],
-        ["those points, 2 threads", wall(planish.denoise, points, threads=2)],
+        ["those points, 1 thread", wall(planish.denoise, points, threads=1, budget=60)],
+        ["those points, 2 threads", wall(planish.denoise, points, threads=2, budget=60)],
         ["the command on 10,000, first run", wall(subprocess.run, command, repeats=1, **fresh)],
         ["the command on 10,000, later runs", wall(subprocess.run, command, **fresh)],
     ]
