@@ -151,7 +151,8 @@ class Dialect:
         before, known, after = [], [], []
         if originals:
             width = len(self.split(originals[0]))
-            before, known = self.columns(originals, width), self.table(originals, width)
+            before = self.columns(originals, width)
+            known = self.numbers(originals, width, ()) or list(map(self.values, before))
         for column in columns:
             if column.source is None or not before:
                 after.append(self.spelled(column.values, column.decimals))

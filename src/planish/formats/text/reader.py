@@ -15,7 +15,9 @@ from planish.formats.text.layout import BLANK, DATA, Layout, is_data, layout_of
 from planish.formats.text.rows import TEXT_CHUNK, LinesOrigin, Sorter, as_text, stripped
 
 _SAMPLE = 1000  # lines, within which the points must start
-_PTS_ROW = re.compile(rf"(?![{BLANK}]*\d+[{BLANK}]*$){DATA}").match
+_COUNT = rf"[{BLANK}]*\d+[{BLANK}]*\Z"
+_PTS_ROW = re.compile(rf"(?!{_COUNT}){DATA}").match
+is_count = re.compile(_COUNT).match
 
 
 @dataclass(kw_only=True)
@@ -24,10 +26,6 @@ class TableOrigin(LinesOrigin):
     mark: str  # the byte-order mark, if there is one
     counted: bool  # whether lines give the number of points that follow, as in PTS
     count: int = 0  # known once the file has been read
-
-
-def is_count(line: str) -> bool:
-    return line.strip(BLANK).isdecimal()
 
 
 def read(path: Path) -> Iterator[Cloud]:
