@@ -56,8 +56,10 @@ def connect(
     points: Array, measured: Array, k: int, before: Graph | None, each: Each, reuse: bool
 ) -> Graph:
     """The graph of `points` as moved from `measured`. With `reuse`, it may overwrite `before`."""
-    suits = before and reuse and before.neighbours.shape[1] == k
-    graph = before if before and suits else Graph.empty(len(points), k)
+    if before and reuse and before.neighbours.shape[1] == k:
+        graph = before
+    else:
+        graph = Graph.empty(len(points), k)
     tree, radius = Tree.of(points), np.empty(len(points), np.float32)
 
     def search(rows: slice) -> None:
