@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -11,6 +11,8 @@ from planish.errors import InputError
 
 A = TypeVar("A")
 B = TypeVar("B")
+
+_LEAST_RUN, _MOST_RUN = 256, 8192
 
 
 def thread_count(asked: int | None) -> int:
@@ -35,11 +37,44 @@ def in_parallel(function: Callable[[A], B], items: Iterable[A], threads: int) ->
             yield pending.popleft().result()
 
 
-def in_runs(function: Callable[[slice], None], count: int, pool: Executor | None) -> None:
-    """Call `function` on runs that cover `count` rows. They are the same with any `pool`."""
-    size = min(max(count // 64, 1024), 4096)
-    runs = (slice(at, min(at + size, count)) for at in range(0, count, size))
-    list(pool.map(function, runs) if pool else map(function, runs))
+class Team(ThreadPoolExecutor):
+    """Threads that share out small jobs. The caller is one, so no thread wakes only to wait."""
+
+    def __init__(self, threads: int) -> None:
+        super().__init__(threads)
+        self.size = threads
+
+    def share(self, function: Callable[[A], B], items: Iterable[A]) -> list[B]:
+        """`map`, where each thread takes the next item as soon as it is free."""
+        pending, results = deque(enumerate(items)), dict[int, B]()
+
+        def work() -> None:
+            try:
+                while True:
+                    try:
+                        place, item = pending.popleft()
+                    except IndexError:
+                        return
+                    results[place] = function(item)
+            finally:
+                pending.clear()  # after an error, the others stop too
+
+        helpers = [self.submit(work) for _ in range(min(self.size, len(pending)) - 1)]
+        work()
+        for helper in helpers:
+            helper.result()
+        return [results[place] for place in range(len(results))]
+
+    def each(self, function: Callable[[slice], B], count: int) -> list[B]:
+        """`share` runs that cover `count` rows. They shrink, so that the threads end together."""
+        runs, at = list[slice](), 0
+        while at < count or not runs:
+            size = min(max((count - at) // (2 * self.size - 1), _LEAST_RUN), _MOST_RUN)
+            runs.append(slice(at, at := min(at + size, count)))
+        return self.share(function, runs)
+
+
+ALONE = Team(1)
 
 
 @contextmanager

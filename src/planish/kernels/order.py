@@ -1,18 +1,32 @@
 """Putting points in spatial order, and finding those that repeat."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from planish.arrays import Array
 from planish.kernels.jit import inline, kernel
 from planish.kernels.simd import LANES, peek
+from planish.threads import ALONE, Team
+
+_LEAST_PART = 4096  # points that are worth handing to another thread
+
+
+def spatial_order(points: Array, team: Team = ALONE) -> Array:
+    """The permutation that puts points in k-d order, with every split on a node's border."""
+    rows, order = np.array(points, np.float64, order="C"), np.arange(len(points))
+    borders = [0, len(points)]
+    while len(borders) <= min(4 * (team.size - 1), len(points) / _LEAST_PART):
+        middles = team.share(lambda part: _split(rows, order, *part, True), pairwise(borders))
+        borders = sorted({*borders, *middles})
+    team.share(lambda part: _split(rows, order, *part, False), pairwise(borders))
+    return order
 
 
 @kernel
-def spatial_order(points: Array) -> Array:
-    """The permutation that puts points in k-d order, with every split on a node's border."""
-    order = np.arange(len(points))
-    rows = points.copy()
-    pending = [(0, len(points))]
+def _split(rows: Array, order: Array, first: int, last: int, once: bool) -> int:
+    """Halve that range, and unless only `once`, its parts down to leaves. Returns the last cut."""
+    pending, middle = [(first, last)], last
     while pending:
         start, stop = pending.pop()
         if stop - start <= LANES:
@@ -22,9 +36,10 @@ def spatial_order(points: Array) -> Array:
             run *= LANES
         middle = start + ((stop - start + run - 1) // run + 1) // 2 * run
         _partition(rows, order, _widest_axis(rows, start, stop), start, middle, stop)
-        pending.append((middle, stop))
-        pending.append((start, middle))
-    return order
+        if not once:
+            pending.append((middle, stop))
+            pending.append((start, middle))
+    return middle
 
 
 @kernel

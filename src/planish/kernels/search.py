@@ -24,6 +24,7 @@ from planish.kernels.simd import (
     splat,
     store,
 )
+from planish.threads import ALONE, Team
 
 _MOST_POINTS = 192  # candidates that one query ranks
 _MOST_NODES = 1024  # boxes that one query opens on a level
@@ -55,7 +56,9 @@ class Tree:
     def points(self, rows: Array) -> Array:
         return self.leaves[rows // LANES, :, rows % LANES]
 
-    def nearest(self, queries: Array, k: int, first: int = -1) -> tuple[Array, Array]:
+    def nearest(
+        self, queries: Array, k: int, first: int = -1, team: Team = ALONE
+    ) -> tuple[Array, Array]:
         """Each query's `k` nearest points in no order, and the distance to the next one.
 
         If the queries are the tree's own points from row `first` on, none finds itself. Only points
@@ -65,12 +68,22 @@ class Tree:
         found = np.empty((len(queries), k), np.int32)
         radius = np.empty(len(queries), np.float32)
         rank = min(k, self.size - 1 - (first >= 0))
-        _search(self.leaves, self._boxes, self._levels, queries, first, rank, found, radius)
+
+        def search(rows: slice) -> None:
+            own = first + rows.start if first >= 0 else -1
+            _search(*self._arrays, queries[rows], own, rank, found[rows], radius[rows])
+
+        team.each(search, len(queries))
         return found, radius
 
-    def closest(self, queries: Array) -> Array:
+    def closest(self, queries: Array, team: Team = ALONE) -> Array:
         """The point that is closest to each query."""
-        return _closest(self.leaves, self._boxes, self._levels, queries)
+        parts = team.each(lambda rows: _closest(*self._arrays, queries[rows]), len(queries))
+        return np.concatenate(parts)
+
+    @property
+    def _arrays(self) -> tuple[Array, Array, Array]:
+        return self.leaves, self._boxes, self._levels
 
 
 @kernel

@@ -5,8 +5,6 @@ a time through all of them, so that what lies between stays in a core's cache an
 for Python.
 """
 
-from collections.abc import Callable
-from concurrent.futures import Executor
 from functools import partial
 
 import numpy as np
@@ -15,7 +13,7 @@ from planish.arrays import Array, aligned
 from planish.kernels.simd import LANES
 from planish.kernels.tape import Code, Rows, Tape
 from planish.points.graph import Graph
-from planish.threads import in_runs
+from planish.threads import ALONE, Team
 
 
 class KernelBackend:
@@ -23,12 +21,9 @@ class KernelBackend:
 
     keeps_graphs = False
 
-    def __init__(self, pool: Executor | None = None) -> None:
-        self._pool, self._tape = pool, Tape()
+    def __init__(self, team: Team = ALONE) -> None:
+        self.team, self._tape = team, Tape()
         self._held: dict[str, Rows] = {}
-
-    def each(self, function: Callable[[slice], None], count: int) -> None:
-        in_runs(function, count, self._pool)
 
     def tensor(self, array: Array) -> Rows:
         return Rows(array.shape[1:], array)
@@ -43,7 +38,7 @@ class KernelBackend:
             if name not in self._held:
                 self._held[name] = self.tensor(aligned(count, *value.shape))
             self._tape.add(Code.COPY, 0, self._held[name], value)
-        self.each(partial(self._tape.run, graph.neighbours, graph.edges), count)
+        self.team.each(partial(self._tape.run, graph.neighbours, graph.edges), count)
         self._tape = Tape()
         return [self._held[name] for name in values]
 

@@ -8,7 +8,9 @@ import numpy as np
 
 from planish.arrays import Array
 from planish.kernels.jit import kernel
-from planish.points import neighbours
+from planish.kernels.order import spatial_order
+from planish.kernels.search import Tree
+from planish.threads import ALONE, Team
 
 PRIOR = np.dtype([("noise", "f4"), ("spacing", "f4"), ("trust", "f4")])
 
@@ -27,11 +29,11 @@ class Census:
     def __init__(self) -> None:
         self._counts = np.zeros((2, len(_LOGS)))
 
-    def add(self, points: Array, estimates: Array, own: int) -> None:
+    def add(self, points: Array, estimates: Array, own: int, team: Team = ALONE) -> None:
         """The first `own` points are the tile's, and the rest its overlap."""
         points, spacing = points + estimates["move"], estimates["spacing"] + 1e-19
         logs = np.log(np.column_stack([estimates["noise"] + 0.01 * spacing, spacing]))
-        logs = _averaged(logs, points, *neighbours.nearest(points, 32))[:own]
+        logs = _averaged(logs, points, team)[:own]
         weights = 1 - estimates["stray"][:own]
         for counts, values in zip(self._counts, logs.T, strict=True):
             place = np.clip((values.astype(float) - _LOGS[0]) / _STEP, 0, len(_LOGS) - 2)
@@ -49,21 +51,41 @@ class Census:
         return np.array((np.exp(noise), np.exp(spacing) / _SPACING_GAIN, trust), PRIOR)
 
 
-@kernel
-def _averaged(values: Array, points: Array, found: Array, radius: Array) -> Array:
-    """Two columns of `values`, diffused over the neighbours that were `found`."""
-    weights = np.zeros(found.shape, np.float32)
-    for i, n in np.ndindex(found.shape):
-        j, squared = found[i, n], 0.0
-        for axis in range(3):
-            squared += (points[i, axis] - points[j, axis]) ** 2
-        weights[i, n] = max(1 - squared / float(radius[i]) ** 2, 0) if j >= 0 else 0
+def _averaged(values: Array, points: Array, team: Team) -> Array:
+    """Two columns of `values`, diffused over the neighbour graph."""
+    order = spatial_order(points, team)
+    points, values = points.take(order, 0), values.take(order, 0)
+    found, radius = Tree.of(points).nearest(points, 32, 0, team)
+    weights, spare = np.empty(found.shape, np.float32), np.empty_like(values)
+    team.each(
+        lambda rows: _weigh(points, found, radius, weights, rows.start, rows.stop), len(found)
+    )
+
+    def hop(rows: slice) -> None:
+        _hop(found, weights, values, spare, rows.start, rows.stop)
+
     for _ in range(_HOPS):
-        before, values = values, np.empty_like(values)
-        for i in range(len(values)):
-            mass, a, b = 0.05, 0.05 * before[i, 0], 0.05 * before[i, 1]
-            for n in range(found.shape[1]):
-                j, weight = found[i, n], weights[i, n]
-                mass, a, b = mass + weight, a + weight * before[j, 0], b + weight * before[j, 1]
-            values[i, 0], values[i, 1] = a / mass, b / mass
-    return values
+        team.each(hop, len(found))
+        values, spare = spare, values
+    spare[order] = values
+    return spare
+
+
+@kernel
+def _weigh(points: Array, found: Array, radius: Array, out: Array, start: int, stop: int) -> None:
+    for i in range(start, stop):
+        for n, j in enumerate(found[i]):
+            squared = 0.0
+            for axis in range(3):
+                squared += (points[i, axis] - points[j, axis]) ** 2
+            out[i, n] = max(1 - squared / float(radius[i]) ** 2, 0) if j >= 0 else 0
+
+
+@kernel
+def _hop(found: Array, weights: Array, values: Array, out: Array, start: int, stop: int) -> None:
+    for i in range(start, stop):
+        mass, a, b = 0.05, 0.05 * values[i, 0], 0.05 * values[i, 1]
+        for n in range(found.shape[1]):
+            j, weight = found[i, n], weights[i, n]
+            mass, a, b = mass + weight, a + weight * values[j, 0], b + weight * values[j, 1]
+        out[i, 0], out[i, 1] = a / mass, b / mass

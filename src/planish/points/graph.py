@@ -1,6 +1,5 @@
 """A stage's neighbour graph, and what the network is told of it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +7,8 @@ import numpy as np
 from planish.arrays import Array, aligned
 from planish.kernels import fits
 from planish.kernels.search import Tree
+from planish.threads import Team
 
-Each = Callable[[Callable[[slice], None], int], None]  # calls a function on runs of that many rows
 PRIOR_SCALARS = 6
 
 
@@ -35,8 +34,14 @@ class Graph:
         return Graph(*(array[rows] for array in vars(self).values()))
 
 
-def told(graph: Graph, prior: Array) -> Array:
+def told(graph: Graph, prior: Array, team: Team) -> Array:
     """Scalars that set a `PRIOR`, for all points or for each, against each point's surroundings."""
+    out, priors = aligned(len(graph.scale), PRIOR_SCALARS), np.broadcast_to(prior, len(graph.scale))
+    team.each(lambda rows: _tell(graph[rows], priors[rows], out[rows]), len(out))
+    return out
+
+
+def _tell(graph: Graph, prior: Array, out: Array) -> None:
     noise, spacing = (prior[name] / graph.scale for name in ("noise", "spacing"))
     residual, radius = fits.residual_and_radius(graph.scalars)
     columns = [
@@ -47,13 +52,22 @@ def told(graph: Graph, prior: Array) -> Array:
         4 * np.log(np.clip(spacing, 0.15, 2)) + 2,
         2 * np.tanh(2 * np.log(3 * spacing / radius + 1e-6)),
     ]
-    scalars = aligned(len(noise), PRIOR_SCALARS)
-    np.multiply(np.array(columns), prior["trust"], out=scalars.T)
-    return scalars
+    np.multiply(np.array(columns), prior["trust"], out=out.T)
+
+
+def moved(points: Array, move: Array, graph: Graph, team: Team) -> Array:
+    """`move` is in the graph's scale."""
+    out = np.empty_like(points)
+
+    def add(rows: slice) -> None:
+        np.add(points[rows], move[rows] * graph.scale[rows, None], out=out[rows])
+
+    team.each(add, len(points))
+    return out
 
 
 def connect(
-    points: Array, measured: Array, k: int, before: Graph | None, each: Each, reuse: bool
+    points: Array, measured: Array, k: int, before: Graph | None, team: Team, reuse: bool
 ) -> Graph:
     """The graph of `points` as moved from `measured`. With `reuse`, it may overwrite `before`."""
     if before and reuse and before.neighbours.shape[1] == k:
@@ -76,6 +90,6 @@ def connect(
 
     if before is not None:
         graph.scale, graph.isolation = before.scale, before.isolation
-    each(search, len(points))
-    each(describe, len(points))
+    team.each(search, len(points))
+    team.each(describe, len(points))
     return graph

@@ -1,8 +1,6 @@
 """planish's own network as a `Model`."""
 
 from collections import deque
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from typing import ClassVar
 
@@ -16,6 +14,7 @@ from planish.points.backend import KernelBackend
 from planish.points.estimate import ESTIMATE
 from planish.points.graph import Graph
 from planish.storage import Stored
+from planish.threads import Team
 
 _FARTHEST = 5  # that a point may move, in units of its scale
 
@@ -52,11 +51,11 @@ class GraphModel:
         return Stored(self.kind, self.weights, {"architecture": asdict(self.architecture)})
 
     def estimate(self, points: Array, threads: int) -> Array:
-        order = spatial_order(points)
-        measured = points.take(order, 0)
         estimates = np.empty(len(points), ESTIMATE)
-        with ThreadPoolExecutor(threads) if threads > 1 else nullcontext() as pool:
-            ops, weights = self._backend(pool)
+        with Team(threads) as team:
+            order = spatial_order(points, team)
+            measured = points.take(order, 0)
+            ops, weights = self._backend(team)
             stages = network.run(self.architecture, weights, measured, ops, self.prior)
             (last,) = deque(stages, maxlen=1)
             scalars = ops.array(last.scalars)
@@ -65,15 +64,15 @@ class GraphModel:
                 move = last.points[rows] - measured[rows]
                 estimates.put(order[rows], _read_off(last.graph[rows], scalars[rows], move))
 
-            ops.each(report, len(points))
+            team.each(report, len(points))
         return estimates
 
-    def _backend(self, pool: Executor | None) -> tuple[network.Backend, network.Weights]:
+    def _backend(self, team: Team) -> tuple[network.Backend, network.Weights]:
         if self.device is None:
-            return KernelBackend(pool), self.weights
+            return KernelBackend(team), self.weights
         from planish.points.tensors import TensorBackend
 
-        ops = TensorBackend(self.device, pool)
+        ops = TensorBackend(self.device, team)
         return ops, {name: ops.tensor(weight) for name, weight in self.weights.items()}
 
 

@@ -5,33 +5,31 @@ import numpy as np
 from planish.arrays import Array
 from planish.kernels.order import spatial_order
 from planish.kernels.search import Tree
+from planish.threads import ALONE, Team
 
 
-def nearest(points: Array, k: int, queries: Array | None = None) -> tuple[Array, Array]:
+def _sorted(points: Array, team: Team) -> tuple[Array, Array]:
+    order = spatial_order(points, team)
+    return order, points.take(order, 0).astype(np.float64, copy=False)
+
+
+def nearest(
+    points: Array, k: int, queries: Array | None = None, team: Team = ALONE
+) -> tuple[Array, Array]:
     """`Tree.nearest` in the callers' order. Without `queries`, each point's k nearest others."""
-    points = np.ascontiguousarray(points, np.float64)
-    order = spatial_order(points)
-    tree = Tree.of(points[order])
-    if queries is None:
-        asked = order
-        found, radius = tree.nearest(points[order], k, first=0)
-    else:
-        queries = np.ascontiguousarray(queries, np.float64)
-        asked = spatial_order(queries)
-        found, radius = tree.nearest(queries[asked], k)
+    order, points = _sorted(points, team)
+    asked, ranked = (order, points) if queries is None else _sorted(queries, team)
+    found, radius = Tree.of(points).nearest(ranked, k, 0 if queries is None else -1, team)
     back = np.empty_like(asked)
     back[asked] = np.arange(len(asked))
-    return np.append(order, -1)[found[back]], radius[back]
+    return np.append(order, -1).take(found.take(back, 0)), radius.take(back)
 
 
-def closest(points: Array, queries: Array) -> Array:
+def closest(points: Array, queries: Array, team: Team = ALONE) -> Array:
     """The row of `points` that is closest to each query."""
-    points = np.ascontiguousarray(points, np.float64)
-    order = spatial_order(points)
-    queries = np.ascontiguousarray(queries, np.float64)
-    asked = spatial_order(queries)
+    (order, points), (asked, queries) = _sorted(points, team), _sorted(queries, team)
     rows = np.empty(len(queries), np.int64)
-    rows[asked] = order[Tree.of(points[order]).closest(queries[asked])]
+    rows[asked] = order[Tree.of(points).closest(queries, team)]
     return rows
 
 

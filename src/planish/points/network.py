@@ -12,7 +12,7 @@ neighbour graph of the points as moved so far:
 A `Backend` supplies the arithmetic: Numba kernels, or PyTorch on any device.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
@@ -21,7 +21,8 @@ from planish.kernels import fits
 from planish.kernels.edges import MIX_ROWS
 from planish.kernels.search import MOST_NEIGHBOURS
 from planish.kernels.simd import LANES
-from planish.points.graph import PRIOR_SCALARS, Graph, connect, told
+from planish.points.graph import PRIOR_SCALARS, Graph, connect, moved, told
+from planish.threads import Team
 
 Tensor: TypeAlias = Any  # the backend's array type
 Weights: TypeAlias = Mapping[str, Tensor]
@@ -94,8 +95,8 @@ class Backend(Protocol):
     def keeps_graphs(self) -> bool:
         """Whether a graph is needed after its stage, so that its memory cannot be reused."""
 
-    def each(self, function: Callable[[slice], None], count: int) -> None:
-        """Call `function` on runs that cover `count` rows, and wait for them."""
+    @property
+    def team(self) -> Team: ...
 
     def tensor(self, array: Array) -> Tensor: ...
 
@@ -160,17 +161,17 @@ def run(
     points, graph, scalars, vectors = measured, None, None, None
     for stage, k in enumerate(architecture.neighbours):
         w = within(weights, f"{stage}.")
-        graph = connect(points, measured, k, graph, ops.each, reuse=not ops.keeps_graphs)
+        graph = connect(points, measured, k, graph, ops.team, reuse=not ops.keeps_graphs)
         scalars = ops.linear(ops.tensor(graph.scalars), w["scalars"], scalars)
         vectors = ops.linear(ops.tensor(graph.vectors), w["vectors"], vectors)
         if prior is not None:
-            scalars = ops.linear(ops.tensor(told(graph, prior)), w["prior"], scalars)
+            scalars = ops.linear(ops.tensor(told(graph, prior, ops.team)), w["prior"], scalars)
         for index in range(architecture.layers[stage]):
             scalars, vectors = ops.hold(graph, scalars=scalars, vectors=vectors)
             scalars, vectors = _layer(ops, within(w, f"graph{index}."), graph, scalars, vectors)
         move = ops.project(ops.tensor(graph.planes), _denoised(ops, w, scalars, vectors), vectors)
         scalars, vectors, move = ops.hold(graph, scalars=scalars, vectors=vectors, move=move)
-        points = points + ops.array(move) * graph.scale[:, None]
+        points = moved(points, ops.array(move), graph, ops.team)
         yield Stage(points, graph, scalars, move)
 
 

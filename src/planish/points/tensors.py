@@ -1,15 +1,12 @@
 """The network's arithmetic in PyTorch, for any device. Graphs are still made on the CPU."""
 
-from collections.abc import Callable
-from concurrent.futures import Executor
-
 import torch
 from torch import Tensor
 
 from planish.arrays import Array
 from planish.kernels.edges import GAIN
 from planish.points.graph import Graph
-from planish.threads import in_runs
+from planish.threads import ALONE, Team
 
 _EDGE_VALUES = 1 << 24  # edges times channels in one piece of a convolution: about 1 GiB in all
 
@@ -17,12 +14,9 @@ _EDGE_VALUES = 1 << 24  # edges times channels in one piece of a convolution: ab
 class TensorBackend:
     keeps_graphs = True
 
-    def __init__(self, device: str, pool: Executor | None = None) -> None:
-        self._device, self._pool = device, pool
+    def __init__(self, device: str, team: Team = ALONE) -> None:
+        self._device, self.team = device, team
         self._moved: tuple[Graph, Tensor, Tensor] | None = None  # the last graph, on the device
-
-    def each(self, function: Callable[[slice], None], count: int) -> None:
-        in_runs(function, count, self._pool)
 
     def tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self._device)

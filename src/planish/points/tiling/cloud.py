@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from copy import deepcopy
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,18 +18,20 @@ from planish.points.estimate import ESTIMATE, Model
 from planish.points.model import GraphModel
 from planish.points.sampling import Sample
 from planish.points.strays import stray_finder
-from planish.points.tiling.index import Index, prepared
+from planish.points.tiling.index import Index, Whole, prepared
 from planish.points.tiling.partition import Cut, by_tile, cells, cuts
 from planish.points.tiling.spool import XYZ, Spool
 from planish.points.tiling.workers import Workers
 from planish.progress import Progress, no_progress
-from planish.threads import in_parallel
+from planish.threads import ALONE, Team, in_parallel
 
 FEWEST = 64  # distinct points, below which a surface cannot be told from its noise
 MOST = 2_000_000_000  # rows are counted in 32 bits
 _HUGE = 1e15  # larger coordinates are placeholders
 _CHUNK = 1 << 19
 _AT_ONCE = 8  # tiles that are sorted in parallel
+
+Runs = list[tuple[int, int]]  # of rows: the start and stop of each
 
 
 def unknown(count: int) -> Array:
@@ -62,7 +64,8 @@ class TiledCloud(ExitStack):
         self._estimates = self._spool(ESTIMATE)
         self._zeros = 0
         self.sample = Sample(100_000)  # of the usable points
-        self.spacing = np.nan  # stays so if there are too few points
+        self._tiles: Index | Whole = Whole(np.empty((0, 3)))
+        self._team = ALONE
 
     def _spool(self, dtype: DTypeLike) -> Spool:
         return self.enter_context(closing(Spool(dtype, self._folder)))
@@ -101,37 +104,51 @@ class TiledCloud(ExitStack):
     ) -> None:
         """Run the model on the points as `metric` maps them."""
         chunks = [(at, min(at + _CHUNK, len(self))) for at in range(0, len(self), _CHUNK)]
-        order, index = self._spool(np.int32), Index(self._spool)
-        cut = self._cuts(model, metric)
+        order, cut = self._spool(np.int32), self._cuts(model, metric)
+        self._team = self.enter_context(Team(workers.threads))
         with closing(Spool(XYZ, self._folder)) as grouped:
             by_cell = self._group(chunks, cut, metric, grouped, order, progress)
-            corners = cells(cut, np.array([[-np.inf] * 3, [np.inf] * 3]))
-            runs = list(by_cell.values())
-            members = (np.concatenate([grouped.read(*run) for run in own]) for own in runs)
-            ready = in_parallel(prepared, members, min(workers.threads, _AT_ONCE))
-            for cell, (points, ranked, places) in zip(by_cell, ready, strict=True):
-                index.add(points, ranked, places, corners[cell])
-                progress("sorting", index.size, len(self))
-        if index.size >= FEWEST:
-            run = partial(self._pass, index, runs, workers, progress)
+            self._tiles = self._sorted(cut, by_cell, grouped, progress)
+        if self._enough:
+            run = partial(self._pass, list(by_cell.values()), workers, progress)
             if isinstance(model, GraphModel) and model.architecture.informed:
                 run("denoising", model, census := Census())
                 if (prior := census.prior())["trust"]:
                     run("refining", replace(model, prior=prior))
             else:
                 run("denoising", model)
-            self.spacing = index.spacing
         for start, stop in chunks:
             estimates, rows = unknown(stop - start), order.read(start, stop)
-            if index.size >= FEWEST:
+            if self._enough:
                 rows = rows[rows >= 0]
                 estimates.put(rows, self._estimates.read(start, start + len(rows)))
             self._estimates.write(start, estimates)
 
+    @property
+    def _enough(self) -> bool:
+        return self._tiles.size >= FEWEST
+
+    @cached_property
+    def spacing(self) -> float:
+        """Of an estimated cloud. NaN if it has too few points."""
+        return self._tiles.spacing(self._team) if self._enough else np.nan
+
+    def _sorted(
+        self, cut: Cut | None, by_cell: dict[int, Runs], grouped: Spool, progress: Progress
+    ) -> Index | Whole:
+        members = (np.concatenate([grouped.read(*r) for r in runs]) for runs in by_cell.values())
+        if cut is None and by_cell:
+            return Whole(next(members))
+        index, corners = Index(self._spool), cells(cut, np.array([[-np.inf] * 3, [np.inf] * 3]))
+        ready = in_parallel(prepared, members, min(self._team.size, _AT_ONCE))
+        for cell, (points, ranked, places) in zip(by_cell, ready, strict=True):
+            index.add(points, ranked, places, corners[cell])
+            progress("sorting", index.size, len(self))
+        return index
+
     def _pass(
         self,
-        index: Index,
-        runs: list[list[tuple[int, int]]],
+        runs: list[Runs],
         workers: Workers,
         progress: Progress,
         stage: str,
@@ -140,11 +157,11 @@ class TiledCloud(ExitStack):
     ) -> None:
         """Estimate every tile, and store its rows at its `runs`."""
         progress(stage, done := 0, len(self))
-        tiles = index.with_overlap(model.hops, model.tile // 2)
+        tiles = self._tiles.with_overlap(model.hops, model.tile // 2, self._team)
         for tile, (points, estimates) in enumerate(workers.estimate(model, tiles)):
-            places = index.places(tile)
+            places = self._tiles.places(tile)
             if census:
-                census.add(points, estimates, places.max() + 1)
+                census.add(points, estimates, places.max() + 1, self._team)
             rows = estimates.take(places)
             sizes = np.cumsum([stop - start for start, stop in runs[tile]])
             for (start, _), part in zip(runs[tile], np.split(rows, sizes), strict=False):
@@ -158,7 +175,7 @@ class TiledCloud(ExitStack):
             rows = ~np.isnan(estimates["noise"])
             return metric(points[rows]), estimates[rows]
 
-        if np.isnan(self.spacing):
+        if not self._enough:
             return
         stray, start = stray_finder(seen(*chunk) for chunk in self.chunks(0, len(self))), 0
         for points, estimates in self.chunks(0, len(self)):
@@ -174,15 +191,15 @@ class TiledCloud(ExitStack):
 
     def _group(
         self,
-        chunks: list[tuple[int, int]],
+        chunks: Runs,
         cut: Cut | None,
         metric: Callable[[Array], Array],
         grouped: Spool,
         order: Spool,
         progress: Progress,
-    ) -> dict[int, list[tuple[int, int]]]:
+    ) -> dict[int, Runs]:
         """Sort each chunk's usable rows by tile, and return the runs of each tile that has any."""
-        runs: dict[int, list[tuple[int, int]]] = {}
+        runs: dict[int, Runs] = {}
         for start, stop in chunks:
             points, usable = self._points.read(start, stop), self._usable.read(start, stop)
             if self._zeros > 1:  # one point may lie there, but a pile is a scanner's "no return"

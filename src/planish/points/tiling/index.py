@@ -11,6 +11,7 @@ from planish.kernels.order import distinct, spatial_order
 from planish.kernels.search import Tree, leaves_of
 from planish.kernels.simd import LANES
 from planish.points.tiling.spool import Spool
+from planish.threads import Team
 
 _NEIGHBOURS = 32  # that one hop reaches
 _RUN = 64  # points in spatial order, whose box is then wider than any of their neighbourhoods
@@ -31,8 +32,6 @@ class Index:
         self._unfinished = np.empty((0, 3))  # the points of the last leaf
         self._starts, self._added = [0], [0]  # of each tile: distinct points, and points as added
         self._cells: list[Array] = []
-        self._gaps: list[Array] = []
-        self._whole: Array | None = None
 
     @property
     def size(self) -> int:
@@ -41,13 +40,9 @@ class Index:
     def add(self, points: Array, order: Array, places: Array, cell: Array) -> None:
         """The next tile, as `prepared` gives it, and the corners of the space that it fills."""
         order = np.roll(order, -self.size % _NODE)
-        if np.isinf(cell).all():  # the only tile keeps its order, in which PD-LTS picks its seeds
-            self._whole = points
-        else:
-            ranks = np.empty(len(order), np.int32)
-            ranks[order] = np.arange(len(order))
-            places = ranks.take(places)
-        self._places.append(places)
+        ranks = np.empty(len(order), np.int32)
+        ranks[order] = np.arange(len(order))
+        self._places.append(ranks.take(places))
         pending = np.concatenate([self._unfinished, points.take(order, 0)])
         self._leaves.write(self.size // LANES, leaves_of(pending))
         self._unfinished = pending[len(pending) // LANES * LANES :]
@@ -55,24 +50,25 @@ class Index:
         self._added.append(self._places.size)
         self._cells.append(cell)
 
-    def with_overlap(self, hops: int, most: int) -> Iterator[Array]:
+    def _tiles(self) -> Iterator[tuple[Tree, int, int, Array]]:
+        """The tree, a tile's range of rows, and its points. The last tile's memory is let go."""
+        tree = Tree(self._leaves.view(), self.size)
+        for start, stop in pairwise(self._starts):
+            tree.leaves = self._leaves.view()
+            leaves = tree.leaves[start // LANES : -(-stop // LANES)]
+            points = leaves.transpose(0, 2, 1).reshape(-1, 3)
+            yield tree, start, stop, points[start % LANES :][: stop - start]
+
+    def with_overlap(self, hops: int, most: int, team: Team) -> Iterator[Array]:
         """Each tile's points, then those within `hops` of them, which stop growing past `most`.
 
         Counting hops rather than distance gives sparse and dense parts the context that each needs.
         """
-        tree, self._gaps = Tree(self._leaves.view(), self.size), []
-        for (start, stop), cell in zip(pairwise(self._starts), self._cells, strict=True):
-            tree.leaves = self._leaves.view()
-            leaves = tree.leaves[start // LANES : -(-stop // LANES)]
-            own = leaves.transpose(0, 2, 1).reshape(-1, 3)[start % LANES :][: stop - start]
-            self._gaps.append(tree.nearest(own[:: 1 + self.size // _SPACING_SAMPLE].copy(), 1)[1])
-            if self._whole is not None:
-                yield self._whole
-                return
+        for (tree, start, stop, own), cell in zip(self._tiles(), self._cells, strict=True):
             frontier = start + _near_border(own, cell, -start % _RUN)
             overlap = frontier[:0]
             for _ in range(hops):
-                found = tree.nearest(tree.points(frontier), _NEIGHBOURS + 1)[0]
+                found = tree.nearest(tree.points(frontier), _NEIGHBOURS + 1, team=team)[0]
                 found = np.sort(found[(found >= stop) | ((0 <= found) & (found < start))])
                 found = found[np.diff(found, prepend=-1) > 0]
                 frontier = np.setdiff1d(found, overlap, assume_unique=True)
@@ -81,14 +77,37 @@ class Index:
                     break
             yield np.concatenate([own, tree.points(overlap)])
 
-    @property
-    def spacing(self) -> float:
-        """The median distance to the nearest other point, once the tiles have been visited."""
-        return float(np.median(np.concatenate(self._gaps)))
+    def spacing(self, team: Team) -> float:
+        """The median distance to the nearest other point."""
+        gaps = [_gaps(tree, own, team) for tree, _, _, own in self._tiles()]
+        return float(np.median(np.concatenate(gaps)))
 
     def places(self, tile: int) -> Array:
         """Where each point that was added lies in that tile's part of `with_overlap`."""
         return self._places.read(self._added[tile], self._added[tile + 1])
+
+
+class Whole:
+    """The `Index` of a single tile. It keeps its order, in which PD-LTS picks its seeds."""
+
+    def __init__(self, points: Array) -> None:
+        firsts, self._places = distinct(points)
+        self._points, self.size = points.take(firsts, 0), len(firsts)
+
+    def with_overlap(self, hops: int, most: int, team: Team) -> Iterator[Array]:
+        yield self._points
+
+    def spacing(self, team: Team) -> float:
+        points = self._points.take(spatial_order(self._points, team), 0)
+        return float(np.median(_gaps(Tree.of(points), points, team)))
+
+    def places(self, tile: int) -> Array:
+        return self._places
+
+
+def _gaps(tree: Tree, points: Array, team: Team) -> Array:
+    """For a sample of the tree's `points`, the distance to the nearest other one."""
+    return tree.nearest(points[:: 1 + tree.size // _SPACING_SAMPLE].copy(), 1, team=team)[1]
 
 
 def _near_border(points: Array, cell: Array, first: int) -> Array:
