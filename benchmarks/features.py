@@ -17,7 +17,7 @@ from planish.points.tensors import TensorBackend
 from planish.points.training.backend import GradientBackend
 from planish.points.training.crops import Crops
 from planish.points.training.loss import crop_loss
-from planish.threads import one_torch_thread
+from planish.threads import Team, one_torch_thread
 
 
 def commands(cloud, folder):
@@ -49,6 +49,7 @@ def scores(count):
     mesh = solids.random_site(rng)
     clean = mesh.sample(count, rng)[0]
     noisy = clean + rng.normal(0, 0.002, clean.shape)
+    on_mesh = partial(measures.OnMesh, noisy, mesh, team := Team(2))
 
     def chamfer():
         for a, b in ((clean, noisy), (noisy, clean)):
@@ -59,10 +60,10 @@ def scores(count):
         scene.add_triangles(mesh.vertices.astype("f4"), mesh.faces.astype("u4"))
         scene.compute_distance(noisy.astype("f4"))
 
-    yield "Chamfer", partial(measures.chamfer, noisy, clean), "SciPy", chamfer
-    yield "distance to a mesh", partial(measures.to_mesh, noisy, mesh), "Open3D", distance
-    yield "P2M exact", partial(measures.point_to_mesh, noisy, mesh, False), "", None
-    yield "uniformity", partial(measures.uniformity, noisy, mesh), "", None
+    yield "Chamfer", partial(measures.chamfer, noisy, clean, team), "SciPy", chamfer
+    yield "distance to a mesh", lambda: on_mesh().distances(), "Open3D", distance
+    yield "P2M exact", lambda: on_mesh().point_to_mesh(published=False), "", None
+    yield "uniformity", lambda: on_mesh().uniformity(), "", None
 
 
 def training():

@@ -6,7 +6,7 @@ import numpy as np
 from common import MODELS, SHARED, jet, mls, ours, rms, table
 
 from planish.points import neighbours
-from planish.points.evaluation.measures import to_mesh
+from planish.points.evaluation.measures import OnMesh
 from planish.points.simulation import solids
 from planish.points.training.shapes import load_shapes
 
@@ -41,7 +41,9 @@ def left(method, case):
     result = method(noisy)[0]
     if len(result) < len(noisy):
         result = result[neighbours.closest(result, noisy)]
-    return rms(to_mesh(result[counted], mesh)) / rms(to_mesh(noisy[counted], mesh))
+    return rms(OnMesh(result[counted], mesh).distances()) / rms(
+        OnMesh(noisy[counted], mesh).distances()
+    )
 
 
 def smoothed(points, k):

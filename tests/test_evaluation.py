@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import planish
-from planish.kernels.triangles import geodesic
+from planish.kernels.geodesics import geodesic
 from planish.points.evaluation import measures
 from planish.points.mesh import Mesh
 from planish.points.simulation import solids
@@ -21,7 +21,7 @@ def test_distance_to_a_mesh_agrees_with_trimesh(seed, count):
     spots = [trimesh.triangles.closest_point(corners, np.tile(p, (count, 1))) for p in points]
     mesh = Mesh(corners.reshape(-1, 3), np.arange(3 * count).reshape(-1, 3))
     expected = np.linalg.norm(spots - points[:, None], axis=2).min(1)
-    assert measures.to_mesh(points, mesh) == pytest.approx(expected)
+    assert measures.OnMesh(points, mesh).distances() == pytest.approx(expected)
 
 
 def test_disks_follow_a_folded_surface():
@@ -52,7 +52,8 @@ def test_disks_go_round_a_hole():
 def test_an_even_sampling_is_more_uniform_than_a_random_one():
     box, rng = solids.box(1, 2, 3), np.random.default_rng(0)
     even, random = (
-        measures.uniformity(draw(6000, rng)[0], box) for draw in (box.sample_evenly, box.sample)
+        measures.OnMesh(draw(6000, rng)[0], box).uniformity()
+        for draw in (box.sample_evenly, box.sample)
     )
     assert (3 * np.array(even) < random).all()
 

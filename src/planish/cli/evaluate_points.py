@@ -51,9 +51,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _cloud(arguments: argparse.Namespace) -> dict[str, dict[str, Any]]:
-    from planish.points.evaluation.measures import Scores, to_cloud, to_mesh
+    from planish.points.evaluation.measures import OnMesh, Scores, to_cloud
     from planish.points.evaluation.references import read_points, read_shape
     from planish.points.mesh import Mesh
+    from planish.threads import Team, thread_count
 
     if arguments.model or arguments.results or arguments.cells:
         raise InputError(
@@ -67,8 +68,10 @@ def _cloud(arguments: argparse.Namespace) -> dict[str, dict[str, Any]]:
     if not shapes or meshes[1:] or clouds[1:]:
         raise InputError("give --reference a clean cloud, a mesh, or one of each")
     points = read_points(arguments.cloud)
-    gaps = to_mesh(points, meshes[0]) if meshes else to_cloud(points, clouds[0])
-    scores = Scores.of(points, next(iter(clouds), None), next(iter(meshes), None))
+    with Team(thread_count(arguments.threads)) as team:
+        on_mesh = OnMesh(points, meshes[0], team) if meshes else None
+        gaps = on_mesh.distances() if on_mesh else to_cloud(points, clouds[0], team)
+        scores = Scores.of(points, next(iter(clouds), None), on_mesh, team)
     return {arguments.cloud.name: {**asdict(scores), "rms": float((gaps**2).mean() ** 0.5)}}
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from planish.arrays import Array
+from planish.kernels.boxes import boxes_around, to_boxes
 from planish.kernels.jit import inline, kernel
 from planish.kernels.simd import (
     LANES,
@@ -47,7 +48,7 @@ class Tree:
 
     def __init__(self, leaves: Array, size: int) -> None:
         self.leaves, self.size = leaves, size
-        self._boxes, self._levels = _build(leaves, size)
+        self._boxes, self._levels = boxes_around(leaves, size)
 
     @classmethod
     def of(cls, points: Array) -> "Tree":
@@ -86,51 +87,6 @@ class Tree:
         return self.leaves, self._boxes, self._levels
 
 
-@kernel
-def _build(leaves: Array, size: int) -> tuple[Array, Array]:
-    """Boxes [node, low xyz and high xyz, lane], and each level's first node."""
-    count = len(leaves)
-    starts = [0]
-    while len(starts) == 1 or count > 1:
-        count = (count + LANES - 1) // LANES
-        starts.append(starts[-1] + count)
-    boxes = np.full((starts[-1], 6, LANES), np.inf)
-    boxes[:, 3:] = -np.inf
-    for i in range(size):
-        leaf = i // LANES
-        for axis in range(3):
-            value = leaves[leaf, axis, i % LANES]
-            _grow(boxes, leaf // LANES, leaf % LANES, axis, value, value)
-    for level in range(len(starts) - 2):
-        for child in range(starts[level + 1] - starts[level]):
-            node, below = starts[level + 1] + child // LANES, starts[level] + child
-            for axis in range(3):
-                for lane in range(LANES):
-                    low, high = boxes[below, axis, lane], boxes[below, axis + 3, lane]
-                    _grow(boxes, node, child % LANES, axis, low, high)
-    return boxes, np.array(starts)
-
-
-@inline
-def _grow(boxes: Array, node: int, lane: int, axis: int, low: float, high: float) -> None:
-    boxes[node, axis, lane] = min(boxes[node, axis, lane], low)
-    boxes[node, axis + 3, lane] = max(boxes[node, axis + 3, lane], high)
-
-
-@inline
-def _gap(boxes: Array, at: int, coordinate: float) -> Any:
-    outside = maximum(load(boxes, at) - coordinate, coordinate - load(boxes, at + 3 * LANES))
-    return maximum(outside, 0.0)
-
-
-@inline
-def _to_boxes(boxes: Array, node: int, x: float, y: float, z: float) -> Any:
-    """Squared distances to the boxes of a node's children."""
-    at = node * 6 * LANES
-    dx, dy, dz = _gap(boxes, at, x), _gap(boxes, at + LANES, y), _gap(boxes, at + 2 * LANES, z)
-    return dx * dx + dy * dy + dz * dz
-
-
 @inline
 def _to_leaf(leaves: Array, leaf: int, x: float, y: float, z: float) -> Any:
     """Squared distances to the points of a leaf."""
@@ -159,7 +115,7 @@ def _within(
         end = tail
         for place in range(head, end):
             node = peek(nodes, place)
-            near = single(_to_boxes(boxes, peek(levels, level) + node, x, y, z)) < bound
+            near = single(to_boxes(boxes, peek(levels, level) + node, query, query)) < bound
             tail = append(nodes, tail, sequence(node * LANES), near)
             if tail - end > _MOST_NODES:
                 return _TOO_MANY
@@ -257,7 +213,7 @@ def _closest(leaves: Array, boxes: Array, levels: Array, queries: Array) -> Arra
                     if squared[lane] < bound:
                         best, bound = node * LANES + lane, squared[lane]
             else:
-                near = _to_boxes(boxes, levels[level] + node, x, y, z) < bound
+                near = to_boxes(boxes, levels[level] + node, (x, y, z), (x, y, z)) < bound
                 end = append(pending, top, sequence(node * LANES), near)
                 pending[1, top:end] = level - 1
                 top = end

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from planish.arrays import Array
+from planish.arrays import Array, lengths
 from planish.kernels.matching import thin
 from planish.points.neighbours import nearest
 
@@ -59,5 +59,5 @@ class Mesh:
 
 def unit_frame(points: Array) -> tuple[Array, float]:
     """The centre of the bounding box, and the radius around it that holds all points."""
-    centre = (points.min(0) + points.max(0)) / 2
-    return centre, float(np.linalg.norm(points - centre, axis=1).max())
+    centre = np.array([axis.min() + axis.max() for axis in points.T]) / 2
+    return centre, float(lengths(points - centre).max())

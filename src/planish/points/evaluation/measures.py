@@ -1,14 +1,18 @@
 """Chamfer distance, point-to-mesh distance and uniformity, scaled as the papers print them."""
 
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 
-from planish.arrays import Array
+from planish.arrays import Array, lengths
 from planish.kernels import triangles
+from planish.kernels.boxes import boxes_around
+from planish.kernels.geodesics import disk_gaps, geodesic
 from planish.kernels.order import distinct, spatial_order
 from planish.points import neighbours
 from planish.points.mesh import Mesh, unit_frame
+from planish.threads import ALONE, Team
 
 # The published figures come from PyTorch3D, where a smaller triangle counts as its edges alone.
 _PUBLISHED_LEAST_AREA = 5e-3
@@ -16,87 +20,74 @@ DISK_SHARES = (0.004, 0.006, 0.008, 0.010, 0.012)
 _DISKS = 1000
 
 
-def to_cloud(points: Array, reference: Array) -> Array:
+def to_cloud(points: Array, reference: Array, team: Team = ALONE) -> Array:
     """Each point's distance to the nearest of `reference`."""
-    return np.linalg.norm(points - reference[neighbours.closest(reference, points)], axis=1)
+    return lengths(points - reference.take(neighbours.closest(reference, points, team), 0))
 
 
-def chamfer(points: Array, clean: Array) -> float:
+def chamfer(points: Array, clean: Array, team: Team = ALONE) -> float:
     """Mean squared distances both ways, with `clean` in the unit sphere, times 1e5."""
-    both = np.square(to_cloud(points, clean)).mean() + np.square(to_cloud(clean, points)).mean()
+    both = sum(np.square(to_cloud(a, b, team)).mean() for a, b in permutations((points, clean)))
     return float(1e5 * both / unit_frame(clean)[1] ** 2)
 
 
-def _balls(corners: Array, size: int) -> Array:
-    """Centre and radius around each run of `size` items."""
-    padded = np.concatenate([corners, corners[-1:].repeat(-len(corners) % size, 0)])
-    runs = padded.reshape(-1, size * corners.shape[1], 3)
-    centres = (runs.min(1) + runs.max(1)) / 2
-    return np.column_stack([centres, np.linalg.norm(runs - centres[:, None], axis=2).max(1)])
-
-
-def _closest(queries: Array, items: Array, least_area: float = 0.0) -> tuple[Array, Array, Array]:
-    """`triangles.closest` in the callers' order."""
-    asked, order = spatial_order(queries.mean(1)), spatial_order(items.mean(1))
-    queries, items, back = queries[asked], items[order], np.argsort(asked)
-    small, medium, large = (_balls(items, triangles.GROUP**level) for level in range(3))
-    found = triangles.closest(
-        queries, _balls(queries, 1), items, (small, medium, large), least_area
-    )
-    return order[found[0]][back], found[1][back], found[2][back]
-
-
-def to_mesh(points: Array, mesh: Mesh) -> Array:
-    """Each point's exact distance to the surface."""
-    return _closest(points[:, None], mesh.triangles)[1]
-
-
-def _in_unit_sphere(points: Array, mesh: Mesh) -> tuple[Array, Mesh]:
-    centre, radius = unit_frame(mesh.vertices)
-    return (points - centre) / radius, Mesh((mesh.vertices - centre) / radius, mesh.faces)
-
-
-def point_to_mesh(points: Array, mesh: Mesh, published: bool) -> float:
-    """Mean squared distances from points and faces, with `mesh` in the unit sphere, times 1e5."""
-    points, mesh = _in_unit_sphere(points, mesh)
-    pair, least_area = (points[:, None], mesh.triangles), _PUBLISHED_LEAST_AREA * published
-    return float(
-        1e5 * sum(np.square(_closest(a, b, least_area)[1]).mean() for a, b in (pair, pair[::-1]))
-    )
-
-
 def connected(mesh: Mesh) -> tuple[Array, Array, Array, Array]:
-    """A mesh as `triangles.geodesic` takes it, with equal vertices joined."""
+    """A mesh as `geodesic` takes it, with equal vertices joined."""
     faces = distinct(mesh.vertices)[1].astype(np.int64)[mesh.faces]
     corners = np.argsort(faces, axis=None)
     starts = np.searchsorted(faces.ravel()[corners], np.arange(len(mesh.vertices) + 1))
     return mesh.triangles, faces, corners, starts
 
 
-def uniformity(points: Array, mesh: Mesh) -> list[float]:
-    """PU-GAN's measure times 10, on geodesic disks of each of the `DISK_SHARES` of the area."""
-    points, mesh = _in_unit_sphere(points, mesh)
-    faces, _, spots = _closest(points[:, None], mesh.triangles)
-    radii, joined = np.sqrt(np.array(DISK_SHARES) * mesh.areas.sum() / np.pi), connected(mesh)
-    around = neighbours.nearest(spots, 8)[0]
-    scores: list[list[float]] = [[] for _ in radii]
-    for seed, face in zip(*mesh.sample(_DISKS, np.random.default_rng(0)), strict=True):
-        along = np.append(triangles.geodesic(joined, seed, face, radii[-1], spots, faces), np.inf)
-        rows = np.flatnonzero(along < radii[-1])
-        gaps = np.linalg.norm(spots[around[rows]] - spots[rows, None], axis=2)
-        for share, radius, kept in zip(DISK_SHARES, radii, scores, strict=True):
-            inside = along[rows] < radius
-            if (count := int(inside.sum())) < 5:
-                continue
-            nearest = np.where(along[around[rows]] < radius, gaps, np.inf).min(1)[inside]
-            members = spots[rows[inside]]
-            for lone in np.flatnonzero(np.isinf(nearest)):
-                nearest[lone] = np.sort(np.linalg.norm(members - members[lone], axis=1))[1]
-            expected, ideal = share * len(points), np.sqrt(2 * np.pi * radius**2 / (3**0.5 * count))
-            kept.append(
-                (count - expected) ** 2 / expected * np.square(nearest - ideal).mean() / ideal
-            )
-    return [10 * float(np.mean(kept)) if kept else np.nan for kept in scores]
+class OnMesh:
+    """Points set against a mesh. Both are held in spatial order, in the mesh's unit sphere."""
+
+    def __init__(self, points: Array, mesh: Mesh, team: Team = ALONE) -> None:
+        centre, self._radius = unit_frame(mesh.vertices)
+        self._order, self._team = spatial_order(points, team), team
+        self._points = (points.take(self._order, 0)[:, None] - centre) / self._radius
+        self._mesh = Mesh((mesh.vertices - centre) / self._radius, mesh.faces)
+        self._faces = spatial_order(self._mesh.triangles.mean(1), team)
+        self._triangles = self._mesh.triangles.take(self._faces, 0)
+        self._projected = self._closest(self._points, self._triangles)
+
+    def _closest(self, queries: Array, items: Array, least_area: float = 0.0) -> list[Array]:
+        tree = boxes_around(items.transpose(0, 2, 1).copy(), items.size // 3)
+        parts = self._team.each(
+            lambda rows: triangles.closest(queries[rows], items, *tree, least_area), len(queries)
+        )
+        return [np.concatenate(column) for column in zip(*parts, strict=True)]
+
+    def distances(self) -> Array:
+        """Each point's exact distance to the surface, in the order and the unit that they had."""
+        distances = np.empty(len(self._order))
+        distances[self._order] = np.sqrt(self._projected[1]) * self._radius
+        return distances
+
+    def point_to_mesh(self, published: bool) -> float:
+        """Mean squared distances from the points and from the faces, times 1e5."""
+        points, faces, area = self._points, self._triangles, _PUBLISHED_LEAST_AREA * published
+        there = self._closest(points, faces, area) if published else self._projected
+        return float(1e5 * (there[1].mean() + self._closest(faces, points, area)[1].mean()))
+
+    def uniformity(self) -> list[float]:
+        """PU-GAN's measure times 10, on geodesic disks of each of the `DISK_SHARES` of the area."""
+        mesh, shares, (faces, _, spots) = self._mesh, np.array(DISK_SHARES), self._projected
+        radii, expected = np.sqrt(shares * mesh.areas.sum() / np.pi), shares * len(spots)
+        faces, joined = self._faces.take(faces), connected(mesh)
+        around = neighbours.nearest(spots, 8, team=self._team)[0]
+
+        def disks(seed: tuple[Array, int]) -> Array:
+            along = geodesic(joined, *seed, radii[-1], spots, faces)
+            gaps = disk_gaps(along, radii, spots, around)
+            counts = np.maximum(np.count_nonzero(~np.isnan(gaps), axis=1), 1)
+            ideal = np.sqrt(2 * np.pi * radii**2 / (3**0.5 * counts))
+            clutter = np.nansum(np.square(gaps - ideal[:, None]), axis=1) / counts / ideal
+            return np.where(counts < 5, np.nan, clutter) * (counts - expected) ** 2 / expected
+
+        seeds = zip(*mesh.sample(_DISKS, np.random.default_rng(0)), strict=True)
+        kept = (row[~np.isnan(row)] for row in np.transpose(self._team.share(disks, seeds)))
+        return [10 * float(row.mean()) if len(row) else np.nan for row in kept]
 
 
 @dataclass
@@ -109,12 +100,14 @@ class Scores:
     uniformity: tuple[float, ...] = (np.nan,) * len(DISK_SHARES)
 
     @classmethod
-    def of(cls, points: Array, clean: Array | None, mesh: Mesh | None) -> "Scores":
-        scores = cls() if clean is None else cls(chamfer(points, clean))
-        if mesh is not None:
-            scores.p2m_published = point_to_mesh(points, mesh, published=True)
-            scores.p2m_exact = point_to_mesh(points, mesh, published=False)
-            scores.uniformity = tuple(uniformity(points, mesh))
+    def of(
+        cls, points: Array, clean: Array | None, on_mesh: OnMesh | None, team: Team = ALONE
+    ) -> "Scores":
+        scores = cls() if clean is None else cls(chamfer(points, clean, team))
+        if on_mesh is not None:
+            scores.p2m_published = on_mesh.point_to_mesh(published=True)
+            scores.p2m_exact = on_mesh.point_to_mesh(published=False)
+            scores.uniformity = tuple(on_mesh.uniformity())
         return scores
 
     @classmethod

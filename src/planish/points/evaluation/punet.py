@@ -9,7 +9,7 @@ from planish.arrays import Array
 from planish.errors import InputError
 from planish.formats.output import finite
 from planish.formats.reading import point_files, read_archive
-from planish.points.evaluation.measures import Scores
+from planish.points.evaluation.measures import OnMesh, Scores
 from planish.points.evaluation.references import read_points, read_shape
 from planish.points.mesh import Mesh
 
@@ -54,9 +54,9 @@ def evaluate(
 
     def score(cell: str, clean: dict[str, Array], name: str, noisy: Array) -> Scores:
         mesh = shape_in(folder / "meshes" / f"{name}.off")
-        return Scores.of(
-            method(cell, name, noisy), clean[name], mesh if isinstance(mesh, Mesh) else None
-        )
+        points = method(cell, name, noisy)
+        on_mesh = OnMesh(points, mesh) if isinstance(mesh, Mesh) else None
+        return Scores.of(points, clean[name], on_mesh)
 
     with ThreadPoolExecutor(threads) as pool:
         for cell in cells:
