@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import planish
 from planish.views.blur.deconvolution import Blur, deconvolved
 from planish.views.model import PhotoModel
+from planish.views.networks import attention
 from planish.views.networks.attention import Layout
 from planish.views.networks.backbone import Backbone, load_backbone
 from planish.views.networks.da3 import camera_from_rays, decoded_camera
@@ -151,3 +152,11 @@ def test_a_streak_is_measured_and_undone(length, angle):
     )
     (sharper,) = deconvolved(as_tensor(photo), Blur(*streak, 0.7), [2e-3])
     assert cv2.PSNR(as_image(sharper), scene[window]) > cv2.PSNR(photo, scene[window]) + 2
+
+
+def test_attention_in_bfloat16_is_that_of_float32_even_with_offset_keys(monkeypatch):
+    monkeypatch.setattr(attention, "_LOGITS", 3000)
+    q, k, v = torch.randn(3, 2, 150, 64, generator=torch.Generator().manual_seed(0)).bfloat16()
+    k += 20
+    exact = attention.attend(q.float(), k.float(), v.float())
+    assert (attention.attend(q, k, v) - exact).abs().max() < 0.02

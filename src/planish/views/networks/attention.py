@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 Grid = tuple[int, int]  # rows and columns of patches
+_LOGITS = 1 << 21  # that are held at once
 
 
 @dataclass
@@ -49,6 +50,23 @@ def rotate(x: Tensor, positions: Tensor) -> Tensor:
     return torch.stack([a * cos - b * sin, b * cos + a * sin], -2).flatten(-3)
 
 
+def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """Of [heads, tokens, channels].
+
+    On a CPU without AMX, PyTorch's fused kernel is no faster in bfloat16 than in float32, and plain
+    products take half its time.
+    """
+    plain = q.is_cpu and q.dtype == torch.bfloat16 and not q.requires_grad
+    if not plain or torch.cpu.get_capabilities().get("amx_bf16"):
+        return functional.scaled_dot_product_attention(q[None], k[None], v[None])[0]
+    # Centred keys give the same weights from smaller logits, which lose less in rounding.
+    k = ((k - k.mean(1, keepdim=True, dtype=torch.float32)) * k.shape[2] ** -0.5).to(k.dtype)
+    rows = _LOGITS // k.shape[1] + 1
+    heads = zip(q.contiguous(), k.contiguous(), v.contiguous(), strict=True)
+    heard = [(some @ b.T).softmax(1) @ c for a, b, c in heads for some in a.split(rows)]
+    return torch.cat(heard).view(q.shape)
+
+
 class Attention(nn.Module):
     """With a `norm`, queries and keys are normalised and then turned by RoPE."""
 
@@ -72,10 +90,8 @@ class Attention(nn.Module):
 
     def forward(self, x: Tensor, layout: Layout) -> Tensor:
         counts = [len(x)] if self.across else layout.counts
-        spans = zip(*(part[None].split(counts, 2) for part in self._parts(x, layout)), strict=True)
-        heard = [
-            functional.scaled_dot_product_attention(*span)[0].transpose(0, 1) for span in spans
-        ]
+        spans = zip(*(part.split(counts, 1) for part in self._parts(x, layout)), strict=True)
+        heard = [attend(*span).transpose(0, 1) for span in spans]
         return self.proj(torch.cat(heard).flatten(1))
 
     def weights(self, x: Tensor, layout: Layout, rows: Tensor) -> Tensor:
