@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import planish
+from planish.threads import Team
 from planish.views.evaluation import measures
 from planish.views.geometry.camera import intrinsics, rigid
 from planish.views.geometry.depth import DepthMap
@@ -39,9 +40,9 @@ def solved(cameras, noise=0.5, wrong=0.1):
         Pair(a, b, sum(seen[:, a] & seen[:, b])) for a, b in combinations(range(len(cameras)), 2)
     ]
     unknown = [replace(c, K=intrinsics(400, *c.size), k1=0) for c in cameras]
-    return pose(
-        tracks, pairs, Lenses(unknown, np.zeros(len(cameras), int), np.array([[0.4, 0.1]])), 2
-    )
+    lenses = Lenses(unknown, np.zeros(len(cameras), int), np.array([[0.4, 0.1]]))
+    with Team(2) as team:
+        return pose(tracks, pairs, lenses, team)
 
 
 def arc(focals, k1=0):

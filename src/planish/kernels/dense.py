@@ -10,7 +10,7 @@ import numpy as np
 
 from planish.arrays import Array, aligned
 from planish.kernels.jit import inline, kernel
-from planish.kernels.simd import AVX512, LANES, load, maximum, peek, splat, store
+from planish.kernels.simd import AVX512, LANES, load, maximum, minimum, peek, splat, store
 
 _ROWS = 6  # twelve accumulators: two vectors a row with AVX-512, or one in two halves with AVX2
 
@@ -147,7 +147,7 @@ def _expm1(x: Any) -> Any:
 @kernel
 def tanh(x: Array, out: Array) -> None:
     for at in range(0, len(x), LANES):
-        y = _expm1(-2 * maximum(0 - maximum(load(x, at), -9), -9))
+        y = _expm1(2 * minimum(maximum(load(x, at), -9), 9))
         store(out, at, y / (y + 2))
 
 

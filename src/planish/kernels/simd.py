@@ -23,16 +23,16 @@ _INT = ir.IntType(32)
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Vector({dtype})")
+    def __init__(self, dtype: Any, lanes: int = LANES) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, LANES))
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
 def _shuffle(builder: Any, value: Any, lanes: Any) -> Any:
@@ -44,7 +44,7 @@ def _widen(context: Any, builder: Any, value: Any, source: Any, vector: Vector) 
         return value
     number = context.cast(builder, value, source, vector.dtype)
     single = builder.insert_element(context.get_value_type(vector)(None), number, _INT(0))
-    return _shuffle(builder, single, [0] * LANES)
+    return _shuffle(builder, single, [0] * vector.lanes)
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any) -> Any:
@@ -100,6 +100,7 @@ _overload(
 )
 
 maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 
 
 @intrinsic
@@ -113,15 +114,22 @@ def splat(_: Any, number: Any) -> Any:
     return vector(number), generate
 
 
-@intrinsic
-def load(_: Any, array: Any, offset: Any) -> Any:
-    """The 16 elements from `offset` on."""
+def _loader(lanes: int) -> Any:
+    """An intrinsic that gives that many elements from `offset` on."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = context.get_value_type(signature.return_type)
-        return builder.load(_address(context, builder, signature, args, vector), align=4)
+    @intrinsic
+    def function(_: Any, array: Any, offset: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            vector = context.get_value_type(signature.return_type)
+            return builder.load(_address(context, builder, signature, args, vector), align=4)
 
-    return Vector(array.dtype)(array, offset), generate
+        return Vector(array.dtype, lanes)(array, offset), generate
+
+    return function
+
+
+load = _loader(LANES)
+load_eight = _loader(8)  # for arithmetic and `store` alone
 
 
 @intrinsic
@@ -148,12 +156,12 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
-    """Write 16 elements from `offset` on."""
+    """Write the vector from `offset` on."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _address(context, builder, signature, args, args[2].type), align=4)
 
-    return types.void(array, offset, Vector(array.dtype)), generate
+    return types.void(array, offset, Vector(array.dtype, vector.lanes)), generate
 
 
 @intrinsic

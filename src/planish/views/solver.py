@@ -13,7 +13,7 @@ from torch import Tensor
 from planish.arrays import Array
 from planish.errors import InputError, ReadError
 from planish.progress import Progress, no_progress
-from planish.threads import in_parallel
+from planish.threads import Team, in_parallel
 from planish.views import restoration
 from planish.views.folders.writer import CLOUD_SIDE
 from planish.views.geometry import predicted
@@ -104,7 +104,8 @@ class Solver:
         tracks, pairs = link(looks, self.threads, partial(self.progress, "matching"))
         self.progress("placing cameras", 0, 1)
         lenses = expected_lenses(photos, [look.size for look in looks], intrinsics)
-        posed = pose(tracks, pairs, lenses, self.threads, self._pictures())
+        with Team(self.threads) as team:
+            posed = pose(tracks, pairs, lenses, team, self._pictures())
         self.progress("placing cameras", 1, 1)
         sweeping = partial(self.progress, "measuring depth")
         return posed, dense(

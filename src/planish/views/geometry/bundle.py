@@ -4,11 +4,14 @@ A blurred sighting is far less certain along its streak than across it. The adju
 COLMAP take no covariance for a sighting, which is why this one exists.
 """
 
+from typing import Any
+
 import cv2
 import numpy as np
 
 from planish.arrays import Array
 from planish.kernels.jit import inline, kernel
+from planish.kernels.simd import load_eight, peek, store
 from planish.views.geometry.camera import rigid
 from planish.views.geometry.rig import Rig, in_frame, miss
 from planish.views.geometry.tracks import Tracks
@@ -147,12 +150,15 @@ def _reduce(
 ) -> None:
     """The views' normal equations, as `blocks` plus their transpose, and what `_follow` needs."""
     own, normal, pull = np.empty(_OWN), np.empty((3, 3)), np.empty(3)
-    point = np.empty(3)
+    point, squares = np.empty(3), np.zeros((len(poses), _OWN))
+    nothing = load_eight(squares, 0)
     for p in range(len(points)):
-        normal[:], pull[:] = 0, 0
+        for i in range(3):
+            pull[i] = normal[i, 0] = normal[i, 1] = normal[i, 2] = 0
         for row in range(starts[p], starts[p + 1]):
             view = views[row]
-            links[row] = 0
+            for i in range(3):
+                store(links, (3 * row + i) * _OWN, nothing)
             x, y, z = in_frame(poses, view, points[p, 0], points[p, 1], points[p, 2])
             if z <= 0:
                 continue
@@ -173,17 +179,16 @@ def _reduce(
                     point[i] = (
                         dx * poses[view, 0, i] + dy * poses[view, 1, i] + dz * poses[view, 2, i]
                     )
+                all_own = load_eight(own, 0)
                 for i in range(3):
                     pull[i] += point[i] * error
                     for j in range(3):
                         normal[i, j] += point[i] * point[j]
-                    for j in range(_OWN):
-                        links[row, i, j] += point[i] * own[j]
+                    _add(links, 3 * row + i, all_own * point[i])
+                _add(slope, view, all_own * error)
+                _add(squares, view, all_own * all_own)
                 for i in range(_OWN):
-                    slope[view, i] += own[i] * error
-                    blocks[view, view, i, i] += damping * own[i] * own[i] / 2
-                    for j in range(_OWN):
-                        blocks[view, view, i, j] += own[i] * own[j] / 2
+                    _add(blocks, (view * len(poses) + view) * _OWN + i, all_own * (own[i] / 2))
         size = normal[0, 0] + normal[1, 1] + normal[2, 2]
         for i in range(3):
             normal[i, i] += (0.1 * damping + 1e-7) * size + 1e-12
@@ -193,23 +198,36 @@ def _reduce(
                 roots[p, i, 0] * pull[0] + roots[p, i, 1] * pull[1] + roots[p, i, 2] * pull[2]
             )
         for row in range(starts[p], starts[p + 1]):
-            for j in range(_OWN):
-                a, b, c = links[row, 0, j], links[row, 1, j], links[row, 2, j]
-                for i in range(3):
-                    links[row, i, j] = roots[p, i, 0] * a + roots[p, i, 1] * b + roots[p, i, 2] * c
-                    slope[views[row], j] -= links[row, i, j] * pulls[p, i]
+            link = _link(links, row)
+            for i in range(3):
+                rooted = _mix(link, roots, 9 * p + 3 * i, 1)
+                store(links, (3 * row + i) * _OWN, rooted)
+                _add(slope, views[row], rooted * -pulls[p, i])
             for other in range(starts[p], row + 1):
-                share, block = 0.5 if other == row else 1.0, blocks[views[row], views[other]]
+                share, link = -0.5 if other == row else -1.0, _link(links, other)
+                block = (peek(views, row) * len(poses) + peek(views, other)) * _OWN
                 for i in range(_OWN):
-                    a, b, c = (
-                        share * links[row, 0, i],
-                        share * links[row, 1, i],
-                        share * links[row, 2, i],
-                    )
-                    for j in range(_OWN):
-                        block[i, j] -= (
-                            a * links[other, 0, j] + b * links[other, 1, j] + c * links[other, 2, j]
-                        )
+                    _add(blocks, block + i, _mix(link, links, 3 * _OWN * row + i, _OWN) * share)
+    for view, i in np.ndindex(squares.shape):
+        blocks[view, view, i, i] += damping * squares[view, i] / 2
+
+
+@inline
+def _add(array: Array, row: int, values: Any) -> None:
+    """To a row of eight, counted through all but the last axis."""
+    store(array, row * _OWN, load_eight(array, row * _OWN) + values)
+
+
+@inline
+def _link(links: Array, row: int) -> Any:
+    at = 3 * _OWN * row
+    return load_eight(links, at), load_eight(links, at + _OWN), load_eight(links, at + 2 * _OWN)
+
+
+@inline
+def _mix(link: Any, shares: Array, at: int, step: int) -> Any:
+    a, b, c = peek(shares, at), peek(shares, at + step), peek(shares, at + 2 * step)
+    return link[0] * a + link[1] * b + link[2] * c
 
 
 @kernel

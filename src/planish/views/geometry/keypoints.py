@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+import torch
 
 from planish.arrays import Array
 
@@ -32,8 +33,9 @@ class Keypoints:
         """The rows of both that are each other's clear best."""
         if min(len(self.pixels), len(other.pixels)) < 2:
             return np.empty(0, int), np.empty(0, int)
-        alike, rows = self.descriptors @ other.descriptors.T, np.arange(len(self.pixels))
-        best = alike.argmax(1)
+        # NumPy's product would leave threads of its own spinning beside planish's.
+        alike = (torch.from_numpy(self.descriptors) @ torch.from_numpy(other.descriptors).T).numpy()
+        rows, best = np.arange(len(self.pixels)), alike.argmax(1)
         first, mutual = alike[rows, best], alike[rows, best] == alike.max(0)[best]
         alike[rows, best] = -1
         clear = mutual & (1 - first < _RATIO**2 * (1 - alike.max(1)))

@@ -7,7 +7,7 @@ from operator import itemgetter
 import numpy as np
 
 from planish.arrays import Array
-from planish.threads import in_parallel
+from planish.threads import Team
 from planish.views.geometry.bundle import adjust
 from planish.views.geometry.growth import UNKNOWN, grow, relative_pose, settle
 from planish.views.geometry.rig import Lenses, Rig
@@ -24,7 +24,7 @@ _WIDE = np.radians(8)  # the parallax from which a pair is as good a start as an
 _DISTORTED, _ZOOMED = 1.01, 1.05
 
 
-def solve(tracks: Tracks, pairs: Sequence[Pair], lenses: Lenses, threads: int) -> Rig | None:
+def solve(tracks: Tracks, pairs: Sequence[Pair], lenses: Lenses, team: Team) -> Rig | None:
     count, group = len(lenses.cameras), _largest_group(pairs, len(lenses.cameras))
     strong = sorted((p for p in pairs if group[p.a]), key=lambda pair: -pair.matches)
     strong = strong[: len(strong) // 2 + 2 : len(strong) // 40 + 1]
@@ -44,14 +44,14 @@ def solve(tracks: Tracks, pairs: Sequence[Pair], lenses: Lenses, threads: int) -
         return score / (1 if rig.lenses is lenses else _ZOOMED), rig
 
     # Pairs say little about the focal length, and adjustment does not undo a bad one.
-    first, *others = _starts(blank, few, strong, threads)
+    first, *others = _starts(blank, few, strong, team)
     unknown = lenses.doubt * (1, 0) > UNKNOWN
     factors = _FOCALS if unknown.any() else [1]
     guesses = ((first, replace(blank, changes=np.log(factor) * unknown)) for factor in factors)
-    results = list(in_parallel(race, guesses, threads))
+    results = team.share(race, guesses)
     start = replace(blank, changes=max(results, key=itemgetter(0))[1].changes)
-    entries = [(pair, start) for pair in others] + [(first, _zoomed(start))] * bool(unknown.any())
-    score, best = max([*results, *in_parallel(race, entries, threads)], key=itemgetter(0))
+    entries = [(first, _zoomed(start))] * bool(unknown.any()) + [(pair, start) for pair in others]
+    score, best = max([*results, *team.share(race, entries)], key=itemgetter(0))
     if not score:
         return None
 
@@ -95,13 +95,13 @@ def _largest_group(pairs: Sequence[Pair], count: int) -> Array:
     return labels == np.bincount(labels).argmax()
 
 
-def _starts(rig: Rig, tracks: Tracks, pairs: Sequence[Pair], threads: int) -> list[Pair]:
+def _starts(rig: Rig, tracks: Tracks, pairs: Sequence[Pair], team: Team) -> list[Pair]:
     """Pairs with many matches and a wide baseline. Those that share no view fail least alike."""
 
     def merit(pair: Pair) -> float:
         return float(np.minimum(relative_pose(rig, tracks, pair.a, pair.b)[2] / _WIDE, 1).sum())
 
-    merits, chosen = np.array(list(in_parallel(merit, pairs, threads))), list[Pair]()
+    merits, chosen = np.array(team.share(merit, pairs)), list[Pair]()
     ranked = [pairs[i] for i in np.argsort(-merits, kind="stable") if merits[i] >= merits.max() / 5]
     for shared in (0, 1):
         for pair in ranked:

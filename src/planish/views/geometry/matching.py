@@ -1,6 +1,7 @@
 """Finding chosen points of one view in another: first the patch, then the place in it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -8,11 +9,12 @@ from torch import Tensor
 
 from planish.arrays import Array
 from planish.kernels.jit import inline, kernel
+from planish.kernels.simd import LANES, largest, load, maximum, peek, splat, total
 from planish.views.geometry.look import CELL, SHARPNESS, Look, cell_centres
 
 _ANCHORS = 1000
 _EVENNESS = 0.3
-_PATCHES = 16  # searched for each point
+_PATCHES = LANES  # searched for each point
 _PATCH_WEIGHT = 0.5  # of the patches' logits, beside the cells'
 _RETURN = 3.5  # pixels within which a match must lead back
 # The logit that a match is right, fitted on validation scenes: a constant, the three clues of
@@ -94,38 +96,43 @@ def corner(grid: Array, x: float, y: float) -> tuple[int, int, np.float32, np.fl
 
 
 @inline
-def sample(grid: Array, x: float, y: float, out: Array) -> None:
+def _sample(grid: Array, x: float, y: float, out: Array) -> None:
     i, j, u, v = corner(grid, x, y)
-    for c in range(len(out)):
-        upper = grid[j, i, c] + u * (grid[j, i + 1, c] - grid[j, i, c])
-        lower = grid[j + 1, i, c] + u * (grid[j + 1, i + 1, c] - grid[j + 1, i, c])
+    size, step = len(out), grid.shape[1] * len(out)
+    for c in range(size):
+        at = j * step + i * size + c
+        upper = peek(grid, at) + u * (peek(grid, at + size) - peek(grid, at))
+        lower = peek(grid, at + step) + u * (peek(grid, at + step + size) - peek(grid, at + step))
         out[c] = upper + v * (lower - upper)
 
 
 @inline
-def likeness(query: Array, cells: Array, x: int, y: int) -> np.float32:
-    total = np.float32(0)
-    for c in range(len(query)):
-        total += query[c] * cells[y, x, c]
-    return total
+def _likeness(query: Array, cells: Array, x: int, y: int) -> Any:
+    size, summed, rest = len(query), splat(0), np.float32(0)
+    first = (y * cells.shape[1] + x) * size
+    for c in range(0, size - LANES + 1, LANES):
+        summed += load(query, c) * load(cells, first + c)
+    for c in range(size - size % LANES, size):
+        rest += peek(query, c) * peek(cells, first + c)
+    return total(summed) + rest
 
 
 @inline
 def _settle(query: Array, cells: Array, x: int, y: int, spread: Array) -> tuple[float, float]:
     """The mean place of the match around cell (x, y). `spread` gets its covariance."""
-    top = likeness(query, cells, x, y)
-    total = mx = my = xx = yy = xy = 0.0
+    top = _likeness(query, cells, x, y)
+    mass = mx = my = xx = yy = xy = 0.0
     for j in range(max(y - _AROUND, 0), min(y + _AROUND + 1, cells.shape[0])):
         for i in range(max(x - _AROUND, 0), min(x + _AROUND + 1, cells.shape[1])):
-            w = np.exp(SHARPNESS * (likeness(query, cells, i, j) - top))
-            total, mx, my = total + w, mx + w * i, my + w * j
+            w = np.exp(SHARPNESS * (_likeness(query, cells, i, j) - top))
+            mass, mx, my = mass + w, mx + w * i, my + w * j
             xx, yy, xy = xx + w * i * i, yy + w * j * j, xy + w * i * j
-    mx, my = mx / total, my / total
+    mx, my = mx / mass, my / mass
     # Sharing a point among its four cells spreads it without making it less certain.
-    spread[0, 0] = CELL**2 * (xx / total - mx * mx - mx % 1 * (1 - mx % 1))
-    spread[1, 1] = CELL**2 * (yy / total - my * my - my % 1 * (1 - my % 1))
+    spread[0, 0] = CELL**2 * (xx / mass - mx * mx - mx % 1 * (1 - mx % 1))
+    spread[1, 1] = CELL**2 * (yy / mass - my * my - my % 1 * (1 - my % 1))
     limit = np.sqrt(abs(spread[0, 0] * spread[1, 1]))
-    spread[0, 1] = spread[1, 0] = min(max(CELL**2 * (xy / total - mx * my), -limit), limit)
+    spread[0, 1] = spread[1, 0] = min(max(CELL**2 * (xy / mass - mx * my), -limit), limit)
     return mx, my
 
 
@@ -152,6 +159,25 @@ def _span(patch: int, step: float, cells: int) -> range:
     return range(first, max(min(int((patch + 1) * step), cells), first + 1))
 
 
+@inline
+def _choose(values: Array, best: Array) -> None:
+    """Fill `best`, of at most 16, with the places of the highest values."""
+    # Each lane's highest is a value of its own, so none that is below them all can count.
+    highest = splat(-np.inf)
+    for at in range(0, len(values) - LANES + 1, LANES):
+        highest = maximum(highest, load(values, at))
+    floor, known = -largest(0 - highest), 0
+    for place in range(len(values)):
+        value = peek(values, place)
+        if value < floor:
+            continue
+        at = min(known, len(best) - 1)
+        if known == at or value > values[best[at]]:
+            while at and value > values[best[at - 1]]:
+                best[at], at = best[at - 1], at - 1
+            best[at], known = place, known + 1
+
+
 @kernel
 def _find(
     own: Array,
@@ -168,38 +194,37 @@ def _find(
     clues: Array,
 ) -> None:
     query, row = np.empty(own.shape[2], np.float32), np.empty(table.shape[2], np.float32)
-    prior, best = row.reshape(-1, columns), np.empty(min(count, len(row)), np.int64)
+    best, grid = np.empty(min(count, len(row)), np.int64), row.reshape(-1, columns)
+    between = np.empty((*other.shape[:2], 3), np.float32)  # where each cell lies among the patches
+    for y, x in np.ndindex(other.shape[:2]):
+        i, j, u, v = corner(grid, (x + 0.5) / steps[0] - 0.5, (y + 0.5) / steps[1] - 0.5)
+        between[y, x, 0], between[y, x, 1], between[y, x, 2] = j * columns + i, u, v
     tried = np.empty((len(best) * int(steps[0] + 2) * int(steps[1] + 2), 3), np.float32)
     for n in range(len(cells)):
-        sample(own, cells[n, 0], cells[n, 1], query)
+        _sample(own, cells[n, 0], cells[n, 1], query)
         _make_unit(query)
-        sample(table, patches[n, 0], patches[n, 1], row)
-        for patch in range(len(row)):  # insertion into the sorted best
-            at = min(patch, len(best) - 1)
-            if patch == at or row[patch] > row[best[at]]:
-                while at and row[patch] > row[best[at - 1]]:
-                    best[at], at = best[at - 1], at - 1
-                best[at] = patch
-        used = top = 0
+        _sample(table, patches[n, 0], patches[n, 1], row)
+        _choose(row, best)
+        used, top, highest = 0, 0, -np.inf
         for chosen in best:
             py, px = divmod(int(chosen), columns)
             for y in _span(py, steps[1], other.shape[0]):
                 for x in _span(px, steps[0], other.shape[1]):
-                    i, j, u, v = corner(
-                        prior, (x + 0.5) / steps[0] - 0.5, (y + 0.5) / steps[1] - 0.5
-                    )
-                    upper = prior[j, i] + u * (prior[j, i + 1] - prior[j, i])
-                    lower = prior[j + 1, i] + u * (prior[j + 1, i + 1] - prior[j + 1, i])
-                    score = SHARPNESS * likeness(query, other, x, y)
-                    tried[used, 0] = score + weight * (upper + v * (lower - upper))
-                    top = used if tried[used, 0] > tried[top, 0] else top
-                    tried[used, 1], tried[used, 2], used = x, y, used + 1
-        x, y, near, total = int(tried[top, 1]), int(tried[top, 2]), 0.0, 0.0
+                    at, u, v = int(between[y, x, 0]), between[y, x, 1], between[y, x, 2]
+                    upper = peek(row, at) + u * (peek(row, at + 1) - peek(row, at))
+                    at += columns
+                    lower = peek(row, at) + u * (peek(row, at + 1) - peek(row, at))
+                    prior = upper + v * (lower - upper)
+                    score = SHARPNESS * _likeness(query, other, x, y) + weight * prior
+                    top, highest = (used, score) if score > highest else (top, highest)
+                    tried[used, 0], tried[used, 1], tried[used, 2] = score, x, y
+                    used += 1
+        x, y, near, mass = int(tried[top, 1]), int(tried[top, 2]), 0.0, 0.0
         for k in range(used):
             if tried[k, 0] > tried[top, 0] - 10:
                 w = np.exp(tried[k, 0] - tried[top, 0])
-                total += w
+                mass += w
                 near += w * (abs(tried[k, 1] - x) < 2 and abs(tried[k, 2] - y) < 2)
-        clues[n, 0], clues[n, 1] = near / total, likeness(query, other, x, y)
+        clues[n, 0], clues[n, 1] = near / mass, _likeness(query, other, x, y)
         clues[n, 2] = (tried[top, 0] - SHARPNESS * clues[n, 1]) / weight
         places[n, 0], places[n, 1] = _settle(query, other, x, y, spreads[n])

@@ -7,6 +7,7 @@ import numpy as np
 
 from planish.arrays import Array, lengths
 from planish.errors import ReconstructionError
+from planish.threads import Team
 from planish.views.geometry.bundle import adjust
 from planish.views.geometry.camera import Camera, best_turn, rigid
 from planish.views.geometry.mapper import polish, solve
@@ -49,7 +50,7 @@ def pose(
     tracks: Tracks,
     pairs: Sequence[Pair],
     lenses: Lenses,
-    threads: int,
+    team: Team,
     pictures: Iterable[Mapping[int, Array]] = (),
 ) -> Posed:
     """`pictures` are grey images of some views, coarse ones first, to align the sightings on."""
@@ -69,15 +70,13 @@ def pose(
         raise ReconstructionError(
             "the photos that match are copies of one view. Add views from other places"
         )
-    rig = solve(tracks, pairs, lenses, threads)
+    rig = solve(tracks, pairs, lenses, team)
     if turning_misfit(tracks, pairs, lenses, rig) < _TURNING:
         raise ReconstructionError(
             "the camera only turns, so the photos hold no depth. Move sideways between photos"
         )
     sparse = (
-        _sharpened(rig, tracks, pictures, threads)
-        if rig
-        else Rig.blank(lenses, tracks).sparse(tracks)
+        _sharpened(rig, tracks, pictures, team) if rig else Rig.blank(lenses, tracks).sparse(tracks)
     )
     sparse = sparse.only((np.bincount(sparse.view, minlength=count) >= _FEWEST)[sparse.view])
     if not rig or not len(sparse.points):
@@ -98,13 +97,13 @@ def pose(
 
 
 def _sharpened(
-    rig: Rig, tracks: Tracks, pictures: Iterable[Mapping[int, Array]], threads: int
+    rig: Rig, tracks: Tracks, pictures: Iterable[Mapping[int, Array]], team: Team
 ) -> Sparse:
     """Improve `rig` on aligned sightings."""
     kept = np.ones(len(tracks.view), bool)
     for greys in pictures:
         cameras = dict(enumerate(rig.cameras()))
-        tracks, done = aligned(tracks, rig.fits, rig.points, cameras, greys, threads)
+        tracks, done = aligned(tracks, rig.fits, rig.points, cameras, greys, team)
         polish(rig, tracks)
         # In a large photo the others are pixels off, so they go, unless some view needs them.
         if any(grey.shape[1] > cameras[view].width for view, grey in greys.items()):

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from planish.arrays import Array
 from planish.kernels.jit import inline, kernel
-from planish.threads import in_parallel
+from planish.kernels.simd import LANES, load, peek, splat, store, total
+from planish.threads import Team
 from planish.views.geometry.camera import Camera, pixel_grid
 from planish.views.geometry.tracks import Tracks
 
@@ -20,7 +20,9 @@ _FLOOR, _GAIN = 0.02, 25.0  # of the covariance of an alignment
 
 _OFFSETS = pixel_grid(2 * _RADIUS + 1, 2 * _RADIUS + 1).reshape(-1, 2).T - _RADIUS
 _WEIGHTS = np.exp(-(_OFFSETS**2).sum(0) / (0.8 * _RADIUS**2))
-_PATCH = np.array([*_OFFSETS, _WEIGHTS / _WEIGHTS.sum()], np.float32)
+_SAMPLES = len(_WEIGHTS)
+_PATCH = np.zeros((3, _SAMPLES + -_SAMPLES % LANES), np.float32)
+_PATCH[:, :_SAMPLES] = *_OFFSETS, _WEIGHTS / _WEIGHTS.sum()
 
 
 def aligned(
@@ -29,11 +31,11 @@ def aligned(
     points: Array,
     cameras: Mapping[int, Camera],
     greys: Mapping[int, Array],
-    threads: int,
+    team: Team,
 ) -> tuple[Tracks, Array]:
     """`tracks` with each fitting sighting aligned to its track's first, and which ones were.
 
-    `greys` may be larger than the cameras' images, and then give finer places.
+    `greys` are contiguous. They may be larger than the cameras' images, and then give finer places.
     """
     rows = np.flatnonzero(fits & np.isin(tracks.view, list(greys)))
     _, first, own = np.unique(tracks.track[rows], return_index=True, return_inverse=True)
@@ -69,19 +71,47 @@ def aligned(
     groups = np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(rows) else []
     # Pairs with one first view write to the same rows, so they take turns.
     by_lead = [[g for g in groups if tracks.view[leads[g[0]]] == view] for view in greys]
-    list(in_parallel(lambda pairs: list(map(one_pair, pairs)), by_lead, threads))
+    team.share(lambda pairs: list(map(one_pair, pairs)), by_lead)
     return replace(tracks, pixels=pixels, whitening=whitening), done
 
 
 @inline
-def _at(grey: Array, x: float, y: float) -> tuple[Any, Any, Any]:
-    """The value between pixels, and its slopes."""
-    x, y = min(max(x, 0), grey.shape[1] - 1.001), min(max(y, 0), grey.shape[0] - 1.001)
-    i, j = int(x), int(y)
-    a, b = np.float32(grey[j, i]), np.float32(grey[j, i + 1])
-    c, d = np.float32(grey[j + 1, i]), np.float32(grey[j + 1, i + 1])
-    upper, lower = a + (x - i) * (b - a), c + (x - i) * (d - c)
-    return upper + (y - j) * (lower - upper), b - a + (y - j) * (d - c - b + a), lower - upper
+def _sample(grey: Array, patch: Array, state: Array, work: Array, rows: Array, row: int) -> None:
+    """The warped patch into that row, and its slopes by `state` into the first six.
+
+    Only the middle loop gathers pixels, so that the others become vector instructions.
+    """
+    (height, width), count = grey.shape, patch.shape[1]
+    left, top = np.floor(state[0]), np.floor(state[1])  # float32 is fine from there
+    x0, y0 = np.float32(state[0] - left), np.float32(state[1] - top)
+    xu, xv, yu, yv = (
+        np.float32(state[2]),
+        np.float32(state[3]),
+        np.float32(state[4]),
+        np.float32(state[5]),
+    )
+    x_low, x_high = np.float32(-left), np.float32(width - 1.001 - left)
+    y_low, y_high = np.float32(-top), np.float32(height - 1.001 - top)
+    for k in range(count):
+        x = min(max(x0 + xu * patch[0, k] + xv * patch[1, k], x_low), x_high)
+        y = min(max(y0 + yu * patch[0, k] + yv * patch[1, k], y_low), y_high)
+        work[0, k], work[1, k] = np.floor(x), np.floor(y)
+        work[4, k], work[5, k] = x - np.floor(x), y - np.floor(y)
+    first, last = int(top) * width + int(left), grey.size - width - 2
+    for k in range(count):
+        at = min(max(first + int(work[1, k]) * width + int(work[0, k]), 0), last)
+        work[0, k], work[1, k] = peek(grey, at), peek(grey, at + 1)
+        work[2, k], work[3, k] = peek(grey, at + width), peek(grey, at + width + 1)
+    for k in range(0, count, LANES):
+        a, b = load(work, k), load(work, count + k)
+        c, d = load(work, 2 * count + k), load(work, 3 * count + k)
+        s, t = load(work, 4 * count + k), load(work, 5 * count + k)
+        upper, lower = a + s * (b - a), c + s * (d - c)
+        store(rows, row * count + k, upper + t * (lower - upper))
+        for axis, slope in enumerate((b - a + t * (d - c - b + a), lower - upper)):
+            store(rows, axis * count + k, slope)
+            store(rows, (2 + 2 * axis) * count + k, slope * load(patch, k))
+            store(rows, (3 + 2 * axis) * count + k, slope * load(patch, count + k))
 
 
 @kernel
@@ -95,22 +125,20 @@ def _align(
     spreads: Array,
 ) -> None:
     """Gauss-Newton on a shift and a warp, whatever the brightness and the contrast."""
-    us, vs, weights, count = patch[0], patch[1], patch[2], patch.shape[1]
     # Rows: the six slopes of the other patch, that patch, and the first.
-    rows, products = np.empty((8, count), np.float32), np.empty((8, 8))
-    state, step = np.empty(6), np.empty(6)
+    rows, work = (
+        np.empty((8, patch.shape[1]), np.float32),
+        np.empty((6, patch.shape[1]), np.float32),
+    )
+    state, step, products, weights = np.empty(6), np.empty(6), np.empty((8, 8)), patch[2]
     for n in range(len(starts)):
-        for k in range(count):
-            rows[7, k] = _at(first, starts[n, 0] + us[k], starts[n, 1] + vs[k])[0]
+        for i in range(2):
+            state[i], state[2 + i], state[4 + i] = starts[n, i], 1 - i, i
+        _sample(first, patch, state, work, rows, 7)
         for i in range(2):
             state[i], state[2 + i], state[4 + i] = places[n, i], warps[n, 0, i], warps[n, 1, i]
         for _ in range(_ROUNDS):
-            for k in range(count):
-                x = state[0] + state[2] * us[k] + state[3] * vs[k]
-                y = state[1] + state[4] * us[k] + state[5] * vs[k]
-                rows[6, k], rows[0, k], rows[1, k] = _at(other, x, y)
-                rows[2, k], rows[3, k] = rows[0, k] * us[k], rows[0, k] * vs[k]
-                rows[4, k], rows[5, k] = rows[1, k] * us[k], rows[1, k] * vs[k]
+            _sample(other, patch, state, work, rows, 6)
             _covariances(rows, weights, products)
             gain = np.sqrt((products[6, 6] + 1e-6) / (products[7, 7] + 1e-6))
             likeness = products[6, 7] / np.sqrt(products[6, 6] * products[7, 7] + 1e-6)
@@ -127,7 +155,7 @@ def _align(
         moved = np.hypot(state[0] - places[n, 0], state[1] - places[n, 1])
         if likeness > _LIKENESS and moved < _FARTHEST and step[0] ** 2 + step[1] ** 2 < 0.2**2:
             places[n, 0], places[n, 1] = state[0], state[1]
-            scale = noise / count / (a * c - b * b)
+            scale = noise / _SAMPLES / (a * c - b * b)
             spreads[n, 0, 0], spreads[n, 1, 1] = scale * c, scale * a
             spreads[n, 0, 1] = spreads[n, 1, 0] = -scale * b
 
@@ -135,17 +163,19 @@ def _align(
 @inline
 def _covariances(rows: Array, weights: Array, out: Array) -> None:
     """Also centres `rows`."""
-    for i in range(len(rows)):
-        mean = np.float32(0)
-        for k in range(len(weights)):
-            mean += weights[k] * rows[i, k]
-        for k in range(len(weights)):
-            rows[i, k] -= mean
+    count = len(weights)
+    for i in range(8):
+        summed = splat(0)
+        for k in range(0, count, LANES):
+            summed += load(weights, k) * load(rows, i * count + k)
+        mean = total(summed)
+        for k in range(i * count, (i + 1) * count, LANES):
+            store(rows, k, load(rows, k) - mean)
         for j in range(i + 1):
-            total = np.float32(0)
-            for k in range(len(weights)):
-                total += weights[k] * rows[i, k] * rows[j, k]
-            out[i, j] = out[j, i] = total
+            summed = splat(0)
+            for k in range(0, count, LANES):
+                summed += load(weights, k) * load(rows, i * count + k) * load(rows, j * count + k)
+            out[i, j] = out[j, i] = total(summed)
 
 
 @inline
