@@ -1,6 +1,6 @@
 """Cameras from tracks. Models grow from several starts, and the best is kept."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from operator import itemgetter
 
@@ -17,48 +17,26 @@ from planish.views.geometry.triangulation import triangulate
 _STARTS = 5
 _RACE = 12  # views of a large set, after which only the best start goes on
 _RACING = 1000  # sightings in each view while starts are compared
-_FOCALS = (0.6, 1.0, 2.0, 4.5)  # tried for an unknown lens, over the expected one
+_FOCALS = (0.6, 2.0, 4.5)  # also tried for an unknown lens, over the expected one
 _LONG = 1.3  # longer sides of focal length, from which depth can be mistaken for its mirror image
+_EARLY = (3, 4, 6)  # views at which that is tested
+_SAME, _CLEAR = 0.999, 0.9  # of the best score, and of all sightings, that end the search
+_TIES = 2  # pairs for each view, below which wrong models score almost as well as the right one
 _WIDE = np.radians(8)  # the parallax from which a pair is as good a start as any
 # More freedom always fits a little better. These gains in score show that it is needed.
 _DISTORTED, _ZOOMED = 1.01, 1.05
 
+Result = tuple[float, Rig]  # with its score
+
 
 def solve(tracks: Tracks, pairs: Sequence[Pair], lenses: Lenses, team: Team) -> Rig | None:
-    count, group = len(lenses.cameras), _largest_group(pairs, len(lenses.cameras))
-    strong = sorted((p for p in pairs if group[p.a]), key=lambda pair: -pair.matches)
-    strong = strong[: len(strong) // 2 + 2 : len(strong) // 40 + 1]
-    few = tracks.thinned(_RACING)
-    blank = Rig.blank(lenses, few)
-
-    def race(entry: tuple[Pair, Rig]) -> tuple[float, Rig]:
-        pair, rig = entry[0], entry[1].copy()
-        rig.poses[pair.b] = relative_pose(rig, few, pair.a, pair.b)[0]
-        rig.posed[[pair.a, pair.b]] = True
-        grow(rig, few, pairs, _RACE if count > 2 * _RACE else count)
-        results, camera = [(settle(rig, few, 15, 1, effort=2), rig)], rig.cameras()[pair.a]
-        if rig.fits.any() and camera.focal > _LONG * max(camera.size):
-            twin = _mirrored(rig, few)
-            results.append((settle(twin, few, 15, 1, effort=2), twin))
-        score, rig = max(results, key=itemgetter(0))
-        return score / (1 if rig.lenses is lenses else _ZOOMED), rig
-
-    # Pairs say little about the focal length, and adjustment does not undo a bad one.
-    first, *others = _starts(blank, few, strong, team)
-    unknown = lenses.doubt * (1, 0) > UNKNOWN
-    factors = _FOCALS if unknown.any() else [1]
-    guesses = ((first, replace(blank, changes=np.log(factor) * unknown)) for factor in factors)
-    results = team.share(race, guesses)
-    start = replace(blank, changes=max(results, key=itemgetter(0))[1].changes)
-    entries = [(first, _zoomed(start))] * bool(unknown.any()) + [(pair, start) for pair in others]
-    score, best = max([*results, *team.share(race, entries)], key=itemgetter(0))
+    score, best = _best(_raced(tracks.thinned(_RACING), pairs, lenses, team))
     if not score:
         return None
-
     rig = replace(
         Rig.blank(best.lenses, tracks), changes=best.changes, poses=best.poses, posed=best.posed
     )
-    grow(rig, tracks, pairs, count)
+    grow(rig, tracks, pairs, len(rig.posed))
     score, bent = settle(rig, tracks, 25, 1, effort=3), rig.copy()
     return bent if settle(bent, tracks, 15, 2, effort=3) > _DISTORTED * score else rig
 
@@ -67,6 +45,73 @@ def polish(rig: Rig, tracks: Tracks) -> None:
     """Adjust all points and cameras, with as much freedom as `solve` has granted."""
     adjust(rig, tracks, 15, free=2 if rig.changes[:, 1].any() else 1)
     triangulate(rig, tracks)
+
+
+def _best(results: Iterable[Result]) -> Result:
+    return max(results, key=itemgetter(0))
+
+
+def _raced(tracks: Tracks, pairs: Sequence[Pair], lenses: Lenses, team: Team) -> list[Result]:
+    """Models from as many starts as the views need."""
+    blank, group = Rig.blank(lenses, tracks), _largest_group(pairs, len(lenses.cameras))
+    strong = sorted((p for p in pairs if group[p.a]), key=lambda pair: -pair.matches)
+    strong = strong[: len(strong) // 2 + 2 : len(strong) // 40 + 1]
+    first, *others = _starts(blank, tracks, strong, team)
+    unknown, results = lenses.doubt * (1, 0) > UNKNOWN, list[Result]()
+
+    def heats() -> Iterator[list[tuple[Pair, Rig]]]:
+        yield [(pair, blank) for pair in (first, *others[:1])]
+        if not unknown.any():
+            yield [(pair, blank) for pair in others[1:]]
+            return
+        # Pairs say little about the focal length, and adjustment does not undo a bad one.
+        guesses = [replace(blank, changes=np.log(factor) * unknown) for factor in _FOCALS]
+        yield [(first, guess) for guess in guesses]
+        start = replace(blank, changes=_best(results)[1].changes)
+        yield [(pair, start) for pair in others[:2]]
+        yield [(first, _zoomed(start)), *((pair, start) for pair in others[2:])]
+        if _is_long(_best(results)[1]) and not _agree(results):
+            yield [(pair, guesses[-1]) for pair in others]
+
+    for heat in heats():
+        for score, rig in team.share(lambda entry: _grown(*entry, tracks, pairs), heat):
+            results.append((score / (1 if rig.lenses is lenses else _ZOOMED), rig))
+        best = _best(results)[1]
+        whole = best.posed[group].all() and best.fits.mean() > _CLEAR
+        if whole and _agree(results) and len(pairs) >= _TIES * group.sum():
+            break
+    if unknown.any():
+        results.append((_settled(zoomed := _zoomed(best), tracks) / _ZOOMED, zoomed))
+    return results
+
+
+def _agree(results: Sequence[Result]) -> bool:
+    """Whether two starts have led to the best model."""
+    return sum(score > _SAME * _best(results)[0] for score, _ in results) > 1
+
+
+def _grown(pair: Pair, start: Rig, tracks: Tracks, pairs: Sequence[Pair]) -> Result:
+    rig, count = start.copy(), len(start.posed)
+    rig.poses[pair.b] = relative_pose(rig, tracks, pair.a, pair.b)[0]
+    rig.posed[[pair.a, pair.b]] = True
+    # Views that join a mirror image bend it out of shape, so that is looked for early too.
+    early = [size for size in _EARLY if size < count and _is_long(rig)]
+    for size in (*early, _RACE if count > 2 * _RACE else count):
+        grow(rig, tracks, pairs, size)
+        results = [(_settled(rig, tracks), rig)]
+        if rig.fits.any() and _is_long(rig):
+            results.append((_settled(twin := _mirrored(rig, tracks), tracks), twin))
+        score, rig = _best(results)
+    return score, rig
+
+
+def _settled(rig: Rig, tracks: Tracks) -> float:
+    return settle(rig, tracks, 15, 1, effort=2)
+
+
+def _is_long(rig: Rig) -> bool:
+    camera = rig.cameras()[rig.posed.argmax()]
+    return camera.focal > _LONG * max(camera.size)
 
 
 def _mirrored(rig: Rig, tracks: Tracks) -> Rig:
