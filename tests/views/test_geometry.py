@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import combinations
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 import planish
 from planish.threads import Team
 from planish.views.evaluation import measures
+from planish.views.geometry import mapper
 from planish.views.geometry.camera import intrinsics, rigid
 from planish.views.geometry.depth import DepthMap
 from planish.views.geometry.fusion import fuse
@@ -26,14 +28,18 @@ from staged import camera_at, walk
 seeds = st.integers(0, 1000)
 
 
-def solved(cameras, noise=0.5, wrong=0.1):
-    """From sightings of a block of points, some of them wrong, with no idea of the lens."""
+def solved(cameras, noise=0.5, wrong=0.1, reach=np.inf):
+    """From sightings of a block of points, some of them wrong, with no idea of the lens.
+
+    A point shows in views within `reach` of one of them.
+    """
     rng = np.random.default_rng(0)
     points = rng.uniform((-2, -1, 0), (2, 1, 1.8), (700, 3))
     pixels = np.stack([camera.project(points)[0] for camera in cameras], 1)
     pixels += rng.normal(0, noise, pixels.shape)
     pixels += (rng.random((*pixels.shape[:2], 1)) < wrong) * rng.normal(0, 30, pixels.shape)
     seen = ((0 < pixels) & (pixels < cameras[0].size)).all(2)
+    seen &= abs(np.arange(len(cameras)) - rng.integers(len(cameras), size=(700, 1))) <= reach
     pixels, seen = pixels[seen.sum(1) > 1], seen[seen.sum(1) > 1]
     tracks = Tracks(*np.nonzero(seen), pixels[seen], np.tile(1.5 * np.eye(2), (seen.sum(), 1, 1)))
     pairs = [
@@ -68,6 +74,21 @@ def test_poses_and_lenses_are_recovered(focals, k1):
     assert found[0].k1 == pytest.approx(k1, rel=0.15) and np.allclose(
         found[0].world_to_camera, np.eye(4)
     )
+
+
+def test_an_arc_through_a_long_lens_is_not_bent():
+    far, true = camera_at(0, 0, focal=2200), []
+    for turn in np.linspace(0, 2.2, 10):
+        rotation = camera_at(0, turn).rotation
+        true.append(replace(far, world_to_camera=rigid(rotation, (0, 0, 30) - rotation[:, 2])))
+    found = solved(true, reach=2).cameras
+    poses = ([c.world_to_camera for c in cameras] for cameras in (found.values(), true))
+    assert len(found) == len(true) and np.median(measures.pose_errors(*poses)) < 5
+
+
+def test_two_starts_suffice_where_they_agree(monkeypatch):
+    monkeypatch.setattr(mapper, "_grown", grown := Mock(wraps=mapper._grown))
+    assert len(solved(arc([380] * 6), wrong=0.01).cameras) == 6 and grown.call_count == 2
 
 
 def test_the_weakest_tie_parts_two_groups():
