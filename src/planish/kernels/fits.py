@@ -19,6 +19,7 @@ VECTORS = 8
 
 _NEAR = 0.4  # the small fit's share of the squared radius
 _FLOOR = 1e-6  # added to variances, in squared scale units
+_RESIDUAL, _SIZE = (0.7, 1.5), (4, -8)  # the gain and offset of two scalars that are read back
 
 
 @kernel
@@ -120,7 +121,7 @@ def _summarise(fit: Any, k: int, scalars: Array, vectors: Array, row: int, slot:
     drop = _apply(plane, centre[0], centre[1], centre[2])
     shape = _unit_trace(covariance)
     height = _length(drop)
-    scalars[row, 6 * slot] = 0.7 * np.log(np.float32(residual + 0.003)) + 1.5
+    scalars[row, 6 * slot] = _RESIDUAL[0] * np.log(np.float32(residual + 0.003)) + _RESIDUAL[1]
     scalars[row, 6 * slot + 1] = 4 * height / (height + residual + 0.003) - 1.5
     scalars[row, 6 * slot + 2] = 3 * _length(centre) - 1
     scalars[row, 6 * slot + 3] = 6 * _inner(shape, shape) - 3
@@ -204,7 +205,7 @@ def describe(
         _put(vectors, row, 5, lift)
         _put(vectors, row, 6, _apply(covariance, centre[0], centre[1], centre[2]))
         _put(vectors, row, 7, _apply(plane, near[1][0], near[1][1], near[1][2]))
-        scalars[row, 12] = 4 * min(size, 3.0) - 8
+        scalars[row, 12] = _SIZE[0] * min(size, 3.0) + _SIZE[1]
         scalars[row, 13] = 5 * min(size - largest(closeness), 1.0) - 2
         scalars[row, 14] = 3 * _inner(plane, near[3]) - 2
         scalars[row, 15] = 3 * np.sqrt(_length(lift))
@@ -215,7 +216,8 @@ def describe(
 
 def residual_and_radius(scalars: Array) -> tuple[Array, Array]:
     """Of the wide fit, from what `describe` made of them. Neither is 0."""
-    return np.exp((scalars[:, 0] - 1.5) / 0.7), (scalars[:, 12] + 8) / 4
+    residual = np.exp((scalars[:, 0] - _RESIDUAL[1]) / _RESIDUAL[0])
+    return residual, (scalars[:, 12] - _SIZE[1]) / _SIZE[0]
 
 
 @kernel

@@ -13,6 +13,7 @@ from planish.kernels.search import Tree
 from planish.threads import ALONE, Team
 
 PRIOR = np.dtype([("noise", "f4"), ("spacing", "f4"), ("trust", "f4")])
+LEAST_NOISE = 0.01  # spacings, which are added to a prior's noise
 
 _HOPS = 32  # over which estimates are averaged
 _STEP = 0.002  # between logarithms in the histograms
@@ -32,7 +33,7 @@ class Census:
     def add(self, points: Array, estimates: Array, own: int, team: Team = ALONE) -> None:
         """The first `own` points are the tile's, and the rest its overlap."""
         points, spacing = points + estimates["move"], estimates["spacing"] + 1e-19
-        logs = np.log(np.column_stack([estimates["noise"] + 0.01 * spacing, spacing]))
+        logs = np.log(np.column_stack([estimates["noise"] + LEAST_NOISE * spacing, spacing]))
         logs = _averaged(logs, points, team)[:own]
         weights = 1 - estimates["stray"][:own]
         for counts, values in zip(self._counts, logs.T, strict=True):

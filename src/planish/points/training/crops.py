@@ -8,7 +8,7 @@ import numpy as np
 from planish.arrays import Array, lengths
 from planish.errors import InputError
 from planish.points import neighbours
-from planish.points.census import PRIOR
+from planish.points.census import LEAST_NOISE, PRIOR
 from planish.points.simulation.foliage import foliage
 from planish.points.simulation.scanner import directions
 from planish.points.simulation.solids import random_site
@@ -65,7 +65,7 @@ class Crop:
     def prior(self, rng: Rng) -> Array:
         """What a census might say. It may be far off, as where scans overlap or noise varies."""
         spacing = self.spacing or Surface(self.clean, self.normals).spacing
-        noise = np.median(self.noise) + 0.01 * spacing
+        noise = np.median(self.noise) + LEAST_NOISE * spacing
         if self.in_volume.mean() > 0.5:
             noise = _log_uniform(rng, 0.01, 2) * spacing
         if self.spacing:
