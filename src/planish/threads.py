@@ -7,6 +7,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
+import numpy as np
+
+from planish.arrays import Array
 from planish.errors import InputError
 
 A = TypeVar("A")
@@ -72,6 +75,13 @@ class Team(ThreadPoolExecutor):
             size = min(max((count - at) // (2 * self.size - 1), _LEAST_RUN), _MOST_RUN)
             runs.append(slice(at, at := min(at + size, count)))
         return self.share(function, runs)
+
+    def take(self, array: Array, rows: Array) -> Array:
+        """`array[rows]`. Scattered rows keep one thread waiting for memory."""
+        out = np.empty((len(rows), *array.shape[1:]), array.dtype)
+        array = np.ascontiguousarray(array)
+        self.each(lambda run: array.take(rows[run], 0, out[run], "wrap"), len(rows))
+        return out
 
 
 ALONE = Team(1)

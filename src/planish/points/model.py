@@ -54,7 +54,7 @@ class GraphModel:
         estimates = np.empty(len(points), ESTIMATE)
         with Team(threads) as team:
             order = spatial_order(points, team)
-            measured = points.take(order, 0)
+            measured = team.take(points, order)
             ops, weights = self._backend(team)
             stages = network.run(self.architecture, weights, measured, ops, self.prior)
             (last,) = deque(stages, maxlen=1)

@@ -10,7 +10,7 @@ from planish.threads import ALONE, Team
 
 def _sorted(points: Array, team: Team) -> tuple[Array, Array]:
     order = spatial_order(points, team)
-    return order, points.take(order, 0).astype(np.float64, copy=False)
+    return order, team.take(points, order).astype(np.float64, copy=False)
 
 
 def nearest(
@@ -22,7 +22,7 @@ def nearest(
     found, radius = Tree.of(points).nearest(ranked, k, 0 if queries is None else -1, team)
     back = np.empty_like(asked)
     back[asked] = np.arange(len(asked))
-    return np.append(order, -1).take(found.take(back, 0)), radius.take(back)
+    return np.append(order, -1).take(team.take(found, back)), radius.take(back)
 
 
 def closest(points: Array, queries: Array, team: Team = ALONE) -> Array:

@@ -141,8 +141,8 @@ class TiledCloud(ExitStack):
             return Whole(next(members))
         index, corners = Index(self._spool), cells(cut, np.array([[-np.inf] * 3, [np.inf] * 3]))
         ready = in_parallel(prepared, members, min(self._team.size, _AT_ONCE))
-        for cell, (points, ranked, places) in zip(by_cell, ready, strict=True):
-            index.add(points, ranked, places, corners[cell])
+        for cell, (points, places) in zip(by_cell, ready, strict=True):
+            index.add(points, places, corners[cell])
             progress("sorting", index.size, len(self))
         return index
 
@@ -162,7 +162,7 @@ class TiledCloud(ExitStack):
             places = self._tiles.places(tile)
             if census:
                 census.add(points, estimates, places.max() + 1, self._team)
-            rows = estimates.take(places)
+            rows = self._team.take(estimates, places)
             sizes = np.cumsum([stop - start for start, stop in runs[tile]])
             for (start, _), part in zip(runs[tile], np.split(rows, sizes), strict=False):
                 self._estimates.write(start, part)
@@ -211,7 +211,7 @@ class TiledCloud(ExitStack):
                 if len(members):
                     runs.setdefault(tile, []).append((at, at := at + len(members)))
             members = np.concatenate(tiles)
-            grouped.write(start, points.take(members, 0))
+            grouped.write(start, self._team.take(points, members))
             order.append(np.concatenate([rows[members], np.full(stop - at, -1)]))
             progress("tiling", stop, len(self))
         return dict(sorted(runs.items()))

@@ -19,11 +19,13 @@ _NODE = LANES**3  # points under a node of the tree, whose runs each tile's orde
 _SPACING_SAMPLE = 50_000
 
 
-def prepared(points: Array) -> tuple[Array, Array, Array]:
-    """The distinct points, their spatial order, and each row's place among them."""
+def prepared(points: Array) -> tuple[Array, Array]:
+    """The distinct points in spatial order, and each row's place among them."""
     firsts, places = distinct(points)
     points = points.take(firsts, 0)
-    return points, spatial_order(points), places
+    order, ranks = spatial_order(points), np.empty(len(points), np.int32)
+    ranks[order] = np.arange(len(order))
+    return points.take(order, 0), ranks.take(places)
 
 
 class Index:
@@ -37,13 +39,11 @@ class Index:
     def size(self) -> int:
         return self._starts[-1]
 
-    def add(self, points: Array, order: Array, places: Array, cell: Array) -> None:
+    def add(self, points: Array, places: Array, cell: Array) -> None:
         """The next tile, as `prepared` gives it, and the corners of the space that it fills."""
-        order = np.roll(order, -self.size % _NODE)
-        ranks = np.empty(len(order), np.int32)
-        ranks[order] = np.arange(len(order))
-        self._places.append(ranks.take(places))
-        pending = np.concatenate([self._unfinished, points.take(order, 0)])
+        first = len(points) - -self.size % _NODE % len(points)  # the rest fill up the last node
+        self._places.append((places - first) % len(points))
+        pending = np.concatenate([self._unfinished, points[first:], points[:first]])
         self._leaves.write(self.size // LANES, leaves_of(pending))
         self._unfinished = pending[len(pending) // LANES * LANES :]
         self._starts.append(self.size + len(points))
