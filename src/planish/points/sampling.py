@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from planish.arrays import Array
-from planish.points import neighbours
+from planish.arrays import Array, lengths
+from planish.kernels.order import spatial_order
+from planish.kernels.search import Tree
 
 
 class Sample:
@@ -29,13 +30,16 @@ class Around:
 
     def __init__(self, places: Array, size: int) -> None:
         self._places, self._size, self._reach = places, size, np.full(len(places), np.inf)
+        self._order = spatial_order(places)
+        self._tree = Tree.of(places[self._order])
         self.rows: Array = np.empty((0, 3))
         self.place = self.rank = np.empty(0, int)  # of each row: its place, and how near, from 0
 
     def add(self, rows: Array) -> None:
         rows = np.concatenate([self.rows, rows]) if len(self.rows) else rows
-        place = neighbours.closest(self._places, rows[:, :3])
-        gaps = np.linalg.norm(rows[:, :3] - self._places[place], axis=1)
+        points = np.ascontiguousarray(rows[:, :3], np.float64)
+        place = self._order.take(self._tree.closest(points))  # too few places to sort the rows for
+        gaps = lengths(points - self._places.take(place, 0))
         near = np.flatnonzero(gaps <= self._reach[place])
         near = near[np.lexsort((gaps[near], place[near]))]
         rank = np.arange(len(near)) - np.searchsorted(place[near], place[near])
