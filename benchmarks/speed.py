@@ -36,13 +36,26 @@ table(
 )
 
 
+def threads(name, cloud, model, rounds):
+    """One and two threads take turns, so that both meet the machine's changes of speed."""
+    run = partial(wall, planish.denoise, cloud, model, repeats=1)
+    one, two = np.median([[run(threads=1), run(threads=2)] for _ in range(rounds)], axis=0)
+    return [name, f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}"]
+
+
+tiled = np.concatenate([points + shift * np.ptp(points, axis=0) for shift in range(5)])
+cases = [
+    ("those points", points, "default", 9),
+    ("with `fast`", points, "fast", 9),
+    ("five times as many, in tiles", tiled, "default", 3),
+]
+table(["median seconds", "1 thread", "2 threads", "gain"], (threads(*case) for case in cases))
+
 with tempfile.TemporaryDirectory() as folder:
     planish.write(f"{folder}/in.laz", points[:10_000])
     command = [*PLANISH, "denoise", f"{folder}/in.laz", "-o", f"{folder}/out.laz", "-q"]
     fresh = {"env": os.environ | {"NUMBA_CACHE_DIR": folder}, "check": True}
     rows = [
-        ["those points, 1 thread", wall(planish.denoise, points, threads=1, budget=60)],
-        ["those points, 2 threads", wall(planish.denoise, points, threads=2, budget=60)],
         ["the command on 10,000, first run", wall(subprocess.run, command, repeats=1, **fresh)],
         ["the command on 10,000, later runs", wall(subprocess.run, command, **fresh)],
     ]

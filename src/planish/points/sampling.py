@@ -15,9 +15,11 @@ class Sample:
         self.share = 1.0
 
     def add(self, rows: Array, wanted: Array | bool = True) -> None:
-        self._parts.append(rows[(self._rng.random(len(rows)) < self.share) & wanted])
+        self._parts.append(rows.compress((self._rng.random(len(rows)) < self.share) & wanted, 0))
         while sum(map(len, self._parts)) >= 2 * self._size:
-            self._parts = [part[self._rng.random(len(part)) < 0.5] for part in self._parts]
+            self._parts = [
+                part.compress(self._rng.random(len(part)) < 0.5, 0) for part in self._parts
+            ]
             self.share /= 2
 
     @property
