@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from planish.views.pipeline import reconstruct
     from planish.views.reconstruction import Reconstruction
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "Cloud",
