@@ -60,10 +60,10 @@ def mls(points, radius):
         return planish.read(result).xyz, float(milliseconds[1]) / 1000
 
 
-def wall(function, *arguments, repeats=3, budget=2, **options):
-    """The least seconds of up to `repeats` runs. Runs stop once `budget` seconds are spent."""
+def wall(function, *arguments, repeats=3, **options):
+    """The least seconds of up to `repeats` runs. Runs stop once two seconds are spent."""
     runs = []
-    while len(runs) < repeats and sum(runs) < budget:
+    while len(runs) < repeats and sum(runs) < 2:
         runs.append(timed(function, *arguments, clock=time.perf_counter, **options)[1])
     return min(runs)
 

@@ -23,6 +23,12 @@ def spatial_order(points: Array, team: Team = ALONE) -> Array:
     return order
 
 
+def in_order(points: Array, team: Team = ALONE) -> tuple[Array, Array]:
+    """Their `spatial_order`, and the points in it as float64."""
+    order = spatial_order(points, team)
+    return order, team.take(points, order).astype(np.float64, copy=False)
+
+
 @kernel
 def _split(rows: Array, order: Array, first: int, last: int, once: bool) -> int:
     """Halve that range, and unless only `once`, its parts down to leaves. Returns the last cut."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from planish.arrays import Array
 from planish.kernels.jit import kernel
-from planish.kernels.order import spatial_order
+from planish.kernels.order import in_order
 from planish.kernels.search import Tree
 from planish.threads import ALONE, Team
 
@@ -54,8 +54,8 @@ class Census:
 
 def _averaged(values: Array, points: Array, team: Team) -> Array:
     """Two columns of `values`, diffused over the neighbour graph."""
-    order = spatial_order(points, team)
-    points, values = points.take(order, 0), values.take(order, 0)
+    order, points = in_order(points, team)
+    values = values.take(order, 0)
     found, radius = Tree.of(points).nearest(points, 32, 0, team)
     weights, spare = np.empty(found.shape, np.float32), np.empty_like(values)
     team.each(

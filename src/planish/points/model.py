@@ -8,7 +8,7 @@ import numpy as np
 
 from planish.arrays import Array, lengths
 from planish.kernels import fits
-from planish.kernels.order import spatial_order
+from planish.kernels.order import in_order
 from planish.points import network
 from planish.points.backend import KernelBackend
 from planish.points.estimate import ESTIMATE
@@ -53,8 +53,7 @@ class GraphModel:
     def estimate(self, points: Array, threads: int) -> Array:
         estimates = np.empty(len(points), ESTIMATE)
         with Team(threads) as team:
-            order = spatial_order(points, team)
-            measured = team.take(points, order)
+            order, measured = in_order(points, team)
             ops, weights = self._backend(team)
             stages = network.run(self.architecture, weights, measured, ops, self.prior)
             (last,) = deque(stages, maxlen=1)

@@ -3,22 +3,17 @@
 import numpy as np
 
 from planish.arrays import Array
-from planish.kernels.order import spatial_order
+from planish.kernels.order import in_order
 from planish.kernels.search import Tree
 from planish.threads import ALONE, Team
-
-
-def _sorted(points: Array, team: Team) -> tuple[Array, Array]:
-    order = spatial_order(points, team)
-    return order, team.take(points, order).astype(np.float64, copy=False)
 
 
 def nearest(
     points: Array, k: int, queries: Array | None = None, team: Team = ALONE
 ) -> tuple[Array, Array]:
     """`Tree.nearest` in the callers' order. Without `queries`, each point's k nearest others."""
-    order, points = _sorted(points, team)
-    asked, ranked = (order, points) if queries is None else _sorted(queries, team)
+    order, points = in_order(points, team)
+    asked, ranked = (order, points) if queries is None else in_order(queries, team)
     found, radius = Tree.of(points).nearest(ranked, k, 0 if queries is None else -1, team)
     back = np.empty_like(asked)
     back[asked] = np.arange(len(asked))
@@ -27,7 +22,7 @@ def nearest(
 
 def closest(points: Array, queries: Array, team: Team = ALONE) -> Array:
     """The row of `points` that is closest to each query."""
-    (order, points), (asked, queries) = _sorted(points, team), _sorted(queries, team)
+    (order, points), (asked, queries) = in_order(points, team), in_order(queries, team)
     rows = np.empty(len(queries), np.int64)
     rows[asked] = order[Tree.of(points).closest(queries, team)]
     return rows

@@ -3,7 +3,7 @@
 import numpy as np
 
 from planish.arrays import Array, lengths
-from planish.kernels.order import spatial_order
+from planish.kernels.order import in_order
 from planish.kernels.search import Tree
 
 
@@ -32,8 +32,8 @@ class Around:
 
     def __init__(self, places: Array, size: int) -> None:
         self._places, self._size, self._reach = places, size, np.full(len(places), np.inf)
-        self._order = spatial_order(places)
-        self._tree = Tree.of(places[self._order])
+        self._order, ranked = in_order(places)
+        self._tree = Tree.of(ranked)
         self.rows: Array = np.empty((0, 3))
         self.place = self.rank = np.empty(0, int)  # of each row: its place, and how near, from 0
 

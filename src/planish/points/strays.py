@@ -34,7 +34,7 @@ def stray_finder(chunks: Iterable[tuple[Array, Array]]) -> Callable[[Array, Arra
     median = np.median(rows[:, 3])
     usual = np.clip(np.percentile(off_surface, 96), median, 5 * median)
     structure = rows[(rows[:, 4] > 0) | (rows[:, 3] <= usual)]
-    structure = structure[spatial_order(structure[:, :3].copy())]
+    structure = structure[spatial_order(structure[:, :3])]
     tree = Tree.of(structure[:, :3])
 
     def stray(points: Array, estimates: Array) -> Array:

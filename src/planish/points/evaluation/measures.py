@@ -9,7 +9,7 @@ from planish.arrays import Array, lengths
 from planish.kernels import triangles
 from planish.kernels.boxes import boxes_around
 from planish.kernels.geodesics import disk_gaps, geodesic
-from planish.kernels.order import distinct, spatial_order
+from planish.kernels.order import distinct, in_order, spatial_order
 from planish.points import neighbours
 from planish.points.mesh import Mesh, unit_frame
 from planish.threads import ALONE, Team
@@ -44,8 +44,8 @@ class OnMesh:
 
     def __init__(self, points: Array, mesh: Mesh, team: Team = ALONE) -> None:
         centre, self._radius = unit_frame(mesh.vertices)
-        self._order, self._team = spatial_order(points, team), team
-        self._points = (points.take(self._order, 0)[:, None] - centre) / self._radius
+        self._order, points = in_order(points, team)
+        self._points, self._team = (points[:, None] - centre) / self._radius, team
         self._mesh = Mesh((mesh.vertices - centre) / self._radius, mesh.faces)
         self._faces = spatial_order(self._mesh.triangles.mean(1), team)
         self._triangles = self._mesh.triangles.take(self._faces, 0)

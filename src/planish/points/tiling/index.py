@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from planish.arrays import Array
-from planish.kernels.order import distinct, spatial_order
+from planish.kernels.order import distinct, in_order
 from planish.kernels.search import Tree, leaves_of
 from planish.kernels.simd import LANES
 from planish.points.tiling.spool import Spool
@@ -22,10 +22,10 @@ _SPACING_SAMPLE = 50_000
 def prepared(points: Array) -> tuple[Array, Array]:
     """The distinct points in spatial order, and each row's place among them."""
     firsts, places = distinct(points)
-    points = points.take(firsts, 0)
-    order, ranks = spatial_order(points), np.empty(len(points), np.int32)
+    order, points = in_order(points.take(firsts, 0))
+    ranks = np.empty(len(points), np.int32)
     ranks[order] = np.arange(len(order))
-    return points.take(order, 0), ranks.take(places)
+    return points, ranks.take(places)
 
 
 class Index:
@@ -98,7 +98,7 @@ class Whole:
         yield self._points
 
     def spacing(self, team: Team) -> float:
-        points = self._points.take(spatial_order(self._points, team), 0)
+        points = in_order(self._points, team)[1]
         return float(np.median(_gaps(Tree.of(points), points, team)))
 
     def places(self, tile: int) -> Array:
