@@ -24,6 +24,9 @@ class Origin:
     steps: Array | None = None  # between them
     degrees: bool = False  # x and y are longitude and latitude
     metres: tuple[float | None, float | None] = (None, None)  # in a unit across and a unit up
+    # [scans, 3] float64: where the sensor stood, in the cloud's coordinates; NaN if not stated.
+    # A point's scan is `Cloud.raw["scan"]` where that exists, or else 0.
+    viewpoints: Array | None = None
 
 
 @dataclass(eq=False)
@@ -54,7 +57,8 @@ class Cloud:
         """Those rows, without the faces, grid or other records that go by row number."""
         cloud, origin = replace(self.part(rows), faces=None), self.origin
         if origin and (origin.indexed or origin.gridded):
-            cloud.origin, cloud.raw = Origin(records=origin.records), {}
+            cloud.origin = Origin(records=origin.records, viewpoints=origin.viewpoints)
+            cloud.raw = {name: values for name, values in cloud.raw.items() if name == "scan"}
         return cloud
 
     def part(self, rows: slice | Array) -> "Cloud":

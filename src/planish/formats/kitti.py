@@ -21,7 +21,12 @@ class KittiOrigin(Origin):
 def read(path: Path) -> Iterator[Cloud]:
     size = path.stat().st_size
     width = _width(np.fromfile(path, "<f4", min(size // 4, 60_000)), size)
-    origin = KittiOrigin(format="KITTI", description=f"KITTI, {width} columns", width=width)
+    origin = KittiOrigin(
+        format="KITTI",
+        description=f"KITTI, {width} columns",
+        viewpoints=np.zeros((1, 3)),
+        width=width,
+    )
     with path.open("rb") as file:
         for rows in spans(size // (4 * width)):
             table = np.fromfile(file, "<f4", (rows.stop - rows.start) * width).reshape(-1, width)

@@ -73,11 +73,14 @@ def _read_header(file: BinaryIO) -> PcdOrigin:
     if encoding not in ("ascii", "binary", "binary_compressed"):
         raise ValueError(f"its data is of the unknown kind {encoding!r}")
     gridded = min(grid) > 1
+    pose = np.array(viewpoint.split(), float)  # a translation, then a quaternion
+    posed = not np.array_equal(pose, np.array(_AT_ORIGIN.split(), float))
     return PcdOrigin(
         format="PCD",
         description=f"PCD, {encoding.replace('_', ' ')}" + f", {grid[0]} x {grid[1]}" * gridded,
-        records=["the grid's shape"] * gridded + ["the viewpoint"] * (viewpoint != _AT_ORIGIN),
+        records=["the grid's shape"] * gridded + ["the viewpoint"] * posed,
         gridded=gridded,
+        viewpoints=pose[None, :3] if len(pose) >= 3 and (posed or gridded) else None,
         encoding=encoding,
         record=np.dtype(list(parts.items())),
         grid=grid,

@@ -16,6 +16,7 @@ from planish.formats.e57.scan import (
     Pose,
     placed,
     turned_normals,
+    viewpoint,
 )
 from planish.formats.e57.tree import Vector, dtype_of, leaves, load, read_table
 
@@ -42,6 +43,7 @@ def _read(image: Any, size: int) -> Iterator[Cloud]:
         description=f"E57, {len(scans)} scan{'s' * (len(scans) != 1)}",
         records=["the scans' poses and descriptions", *[f"{images} images"] * bool(images)],
         metres=(1.0, 1.0),
+        viewpoints=np.array([viewpoint(scan) for scan in scans]).reshape(-1, 3),
         root=root,
         extensions={
             image.extensionsPrefix(i): image.extensionsUri(i)

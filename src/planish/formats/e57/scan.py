@@ -7,7 +7,7 @@ import numpy as np
 
 from planish.arrays import Array
 from planish.cloud import Origin
-from planish.formats.e57.tree import Columns, number
+from planish.formats.e57.tree import Columns, leaves, number
 
 CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
 SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation")
@@ -46,6 +46,13 @@ class Pose:
 
     def local(self, xyz: Array) -> Array:
         return (xyz - self.translation) @ self.rotation
+
+
+def viewpoint(scan: dict[str, Any]) -> Array:
+    """Where the scanner stood. NaN for a cloud that shows no sign of being one scan."""
+    columns = leaves(scan["points"].prototype).keys()
+    single = "pose" in scan or columns & {"rowIndex", "columnIndex", *SPHERICAL}
+    return Pose.of(scan).translation if single else np.full(3, np.nan)
 
 
 def stacked(columns: Columns, names: tuple[str, ...]) -> Array:

@@ -48,6 +48,7 @@ def read(path: Path) -> Iterator[Cloud]:
             origin.poses.append(
                 np.array([line.split() for line in header[6:]], float).reshape(4, 4)
             )
+            origin.viewpoints = np.array([pose[3, :3] for pose in origin.poses])
             short = ValueError(f"it is too short for the {left:,} points that a scan claims")
             if not 0 <= left * 6 <= path.stat().st_size:
                 raise short
