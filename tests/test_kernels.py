@@ -1,12 +1,15 @@
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import planish
 from planish.kernels import dense
 from planish.kernels.matching import auction
 from planish.kernels.order import distinct, spatial_order
@@ -92,3 +95,23 @@ def test_a_processor_without_wide_vectors_gives_the_same_result(tmp_path):
     command = [sys.executable, "-m", "planish", "denoise", "in.npy", "-o", "out.npy"]
     subprocess.run(command, cwd=tmp_path, env=os.environ | settings, check=True)
     assert np.load(tmp_path / "out.npy") == pytest.approx(planish.denoise(wavy()), abs=1e-5)
+
+
+def test_an_edit_to_an_inlined_helper_is_compiled_again(tmp_path):
+    package = shutil.copytree(
+        Path(planish.__file__).parent,
+        tmp_path / "planish",
+        ignore=shutil.ignore_patterns("__pycache__", "weights"),
+    )
+    head = "from planish.kernels.jit import inline, kernel\n"
+    (package / "outer.py").write_text(
+        f"{head}from planish.inner import part\n@kernel\ndef whole(): return part()\n"
+    )
+    script = "from planish.outer import whole; print(whole(), len(whole.stats.cache_hits))"
+
+    def run_with(value):
+        (package / "inner.py").write_text(f"{head}@inline\ndef part(): return {value}\n")
+        command = [sys.executable, "-B", "-c", script]
+        return subprocess.check_output(command, cwd=tmp_path, text=True).split()
+
+    assert [run_with(value) for value in (1, 1, 2)] == [["1", "0"], ["1", "1"], ["2", "0"]]
