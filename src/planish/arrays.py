@@ -13,6 +13,11 @@ def lengths(vectors: Array) -> Array:
     return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
 
 
+def unit(vectors: Array) -> Array:
+    """Each row at length 1. A zero row stays zero."""
+    return vectors / np.maximum(lengths(vectors), np.finfo(vectors.dtype).tiny)[:, None]
+
+
 def aligned(*shape: int) -> Array:
     """An empty float32 array that starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape)

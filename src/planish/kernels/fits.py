@@ -16,6 +16,8 @@ from planish.kernels.simd import LANES, largest, load, maximum, peek, splat, sqr
 EDGE_ROWS = 7  # weight, offset x y z, length, and two heights over the plane
 SCALARS = 16
 VECTORS = 8
+# Among the vectors: those to each fit's centroid, and the one back to the measured point.
+CENTROID, NEAR_CENTROID, BACK = 0, 2, 4
 
 _NEAR = 0.4  # the small fit's share of the squared radius
 _FLOOR = 1e-6  # added to variances, in squared scale units
@@ -201,7 +203,7 @@ def describe(
             (measured[i, 2] - z) * unit,
         )
         lift = _apply(plane, back[0], back[1], back[2])
-        _put(vectors, row, 4, back)
+        _put(vectors, row, BACK, back)
         _put(vectors, row, 5, lift)
         _put(vectors, row, 6, _apply(covariance, centre[0], centre[1], centre[2]))
         _put(vectors, row, 7, _apply(plane, near[1][0], near[1][1], near[1][2]))

@@ -13,7 +13,7 @@ from planish.kernels.jit import inline, kernel
 
 _AT_ONCE = 48  # points
 _OPERANDS = 7  # of a step, at most
-_ARRAYS = 8  # that a tape touches, at most. A fixed count means that it is compiled once
+_ARRAYS = 13  # that a tape touches, at most. A fixed count means that it is compiled once
 _SCRATCH, _CONSTANTS = 0, 1  # the first two of those
 
 

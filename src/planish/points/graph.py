@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from planish.arrays import Array, aligned
-from planish.kernels import fits
+from planish.kernels import fits, rays, residuals
 from planish.kernels.search import Tree
+from planish.points.sensors import ALONG_RAYS, Sensor
 from planish.threads import Team
 
 PRIOR_SCALARS = 6
@@ -55,21 +56,79 @@ def _tell(graph: Graph, prior: Array, out: Array) -> None:
     np.multiply(np.array(columns), prior["trust"], out=out.T)
 
 
-def moved(points: Array, move: Array, graph: Graph, team: Team) -> Array:
-    """`move` is in the graph's scale."""
+@dataclass
+class RayInputs:
+    """What a `CONTEXT` adds to a graph: see `kernels.rays`."""
+
+    scalars: Array
+    vectors: Array
+    projections: Array
+
+    @classmethod
+    def of(cls, graph: Graph, context: Array, team: Team) -> "RayInputs":
+        shapes = (rays.SCALARS,), (3, rays.VECTORS), (3, 3)
+        outputs = [aligned(len(context), *shape) for shape in shapes]
+
+        def describe(rows: slice) -> None:
+            kinds, directions = context["sensor"][rows].copy(), context["direction"][rows].copy()
+            known = kinds, directions, np.isin(kinds, ALONG_RAYS)
+            fitted = graph.planes[rows], graph.vectors[rows]
+            rays.describe(*known, *fitted, *(output[rows] for output in outputs))
+
+        team.each(describe, len(context))
+        return cls(*outputs)
+
+
+def residual_inputs(graph: Graph, points: Array, measured: Array, team: Team) -> list[Array]:
+    """The scalars and vectors of `kernels.residuals`."""
+    count = len(points)
+    left = np.empty((count, 3), np.float32)
+    outputs = [aligned(count, residuals.SCALARS), aligned(count, 3, residuals.VECTORS)]
+
+    def describe(rows: slice) -> None:
+        part = graph[rows]
+        known = part.neighbours, part.scale, part.edges, part.planes
+        residuals.describe(left, rows.start, *known, *(output[rows] for output in outputs))
+
+    team.each(lambda rows: np.subtract(measured[rows], points[rows], out=left[rows]), count)
+    team.each(describe, count)
+    return outputs
+
+
+def moved(points: Array, move: Array, projections: Array | None, graph: Graph, team: Team) -> Array:
+    """`move` is in the graph's scale, and is first multiplied by any `projections` [n, 3, 3]."""
     out = np.empty_like(points)
 
     def add(rows: slice) -> None:
-        np.add(points[rows], move[rows] * graph.scale[rows, None], out=out[rows])
+        step = move[rows]
+        if projections is not None:
+            step = np.einsum("ijk,ik->ij", projections[rows], step)
+        np.add(points[rows], step * graph.scale[rows, None], out=out[rows])
 
     team.each(add, len(points))
     return out
 
 
+def vertex_normals(context: Array | None) -> Array | None:
+    """Those of a `CONTEXT`, zero off a mesh, or None if it holds no mesh."""
+    if context is None or not (on_mesh := context["sensor"] == Sensor.MESH).any():
+        return None
+    return context["direction"] * on_mesh[:, None]
+
+
 def connect(
-    points: Array, measured: Array, k: int, before: Graph | None, team: Team, reuse: bool
+    points: Array,
+    measured: Array,
+    normals: Array | None,
+    k: int,
+    before: Graph | None,
+    team: Team,
+    reuse: bool,
 ) -> Graph:
-    """The graph of `points` as moved from `measured`. With `reuse`, it may overwrite `before`."""
+    """The graph of `points` as moved from `measured`. With `reuse`, it may overwrite `before`.
+
+    Points whose `normals` are opposed lie on two sides of a wall, and are not joined.
+    """
     if before and reuse and before.neighbours.shape[1] == k:
         graph = before
     else:
@@ -78,6 +137,8 @@ def connect(
 
     def search(rows: slice) -> None:
         graph.neighbours[rows], radius[rows] = tree.nearest(points[rows], k, rows.start)
+        if normals is not None:
+            rays.drop_opposed(graph.neighbours[rows], normals, rows.start)
 
     def describe(rows: slice) -> None:
         part, first = graph[rows], rows.start

@@ -19,15 +19,20 @@ ModelLike = Model | str | os.PathLike[str] | None
 
 def load_model(model: ModelLike = None, device: str = "auto") -> Model:
     """The model of that name or in that file, to run on `device`."""
-    if isinstance(model, Model):
-        return model
-    found = _found(model, device)
-    if isinstance(found, GraphModel) and device not in ("auto", "cpu"):
-        require("torch", "train", "Running on a GPU")
-        from planish.devices import torch_device
+    if not isinstance(model, Model | str | os.PathLike | None):
+        raise ModelError(f"a model is a name, a path or a loaded model, not {type(model).__name__}")
+    found = model if isinstance(model, Model) else _found(model, device)
+    if device == "auto":
+        return found
+    if isinstance(found, GraphModel) and device == "cpu":
+        return replace(found, device=None)
+    require("torch", "train", "Running on a GPU")
+    from planish.devices import torch_device
+    from planish.points.pdlts.model import PdltsModel
 
-        return replace(found, device=torch_device(device).type)
-    return found
+    if not isinstance(found, GraphModel | PdltsModel):
+        raise ModelError(f"planish cannot move a {type(found).__name__} to another device")
+    return replace(found, device=torch_device(device).type)
 
 
 def _found(model: str | os.PathLike[str] | None, device: str) -> Model:

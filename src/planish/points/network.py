@@ -17,15 +17,26 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 from planish.arrays import Array
-from planish.kernels import fits
+from planish.kernels import fits, rays, residuals
 from planish.kernels.edges import MIX_ROWS
 from planish.kernels.search import MOST_NEIGHBOURS
 from planish.kernels.simd import LANES
-from planish.points.graph import PRIOR_SCALARS, Graph, connect, moved, told
+from planish.points.graph import (
+    PRIOR_SCALARS,
+    Graph,
+    RayInputs,
+    connect,
+    moved,
+    residual_inputs,
+    told,
+    vertex_normals,
+)
 from planish.threads import Team
 
 Tensor: TypeAlias = Any  # the backend's array type
 Weights: TypeAlias = Mapping[str, Tensor]
+
+_DEEPEST = 100
 
 
 @dataclass(frozen=True)
@@ -39,6 +50,8 @@ class Architecture:
     edges: int = 32
     hidden: int = 64
     informed: bool = False  # whether it can be told a cloud's noise and spacing
+    sensors: bool = False  # whether it can be told each point's sensor and ray
+    checks: bool = False  # whether later stages see the statistics of the residuals
 
     def __post_init__(self) -> None:
         widths = (*self.neighbours, self.scalars, self.vectors, self.edges, self.hidden)
@@ -48,6 +61,8 @@ class Architecture:
             raise ValueError(
                 f"each stage needs its layers, and at most {MOST_NEIGHBOURS} neighbours"
             )
+        if len(self.layers) > _DEEPEST or not all(0 <= n <= _DEEPEST for n in self.layers):
+            raise ValueError(f"there can be at most {_DEEPEST} stages, of {_DEEPEST} layers each")
 
     @classmethod
     def of(cls, sizes: Mapping[str, Any]) -> "Architecture":
@@ -82,6 +97,12 @@ class Architecture:
             shapes[f"{stage}.vectors"] = (fits.VECTORS, v)
             if self.informed:
                 shapes[f"{stage}.prior"] = (PRIOR_SCALARS, s)
+            if self.sensors:
+                shapes[f"{stage}.ray_scalars"] = (rays.SCALARS, s)
+                shapes[f"{stage}.ray_vectors"] = (rays.VECTORS, v)
+            if self.checks and stage:
+                shapes[f"{stage}.residual_scalars"] = (residuals.SCALARS, s)
+                shapes[f"{stage}.residual_vectors"] = (residuals.VECTORS, v)
             for index in range(layers):
                 shapes |= {f"{stage}.graph{index}.{name}": shape for name, shape in layer.items()}
             for index in (0, 1):
@@ -145,6 +166,7 @@ class Stage:
     graph: Graph
     scalars: Tensor
     move: Tensor  # in units of the graph's scale
+    projections: Array | None  # [n, 3, 3], which turn `move` into the step that was taken
 
 
 def run(
@@ -153,26 +175,38 @@ def run(
     measured: Array,
     ops: Backend,
     prior: Array | None = None,
+    context: Array | None = None,
 ) -> Iterator[Stage]:
     """`measured` holds distinct, finite float64 points in `spatial_order`.
 
-    A `prior` whose trust is 0 is the same as none.
+    A `prior` whose trust is 0 is the same as none, and so is a `CONTEXT` of unknown sensors.
     """
     points, graph, scalars, vectors = measured, None, None, None
+    normals, projections = vertex_normals(context), None
     for stage, k in enumerate(architecture.neighbours):
         w = within(weights, f"{stage}.")
-        graph = connect(points, measured, k, graph, ops.team, reuse=not ops.keeps_graphs)
+        graph = connect(points, measured, normals, k, graph, ops.team, reuse=not ops.keeps_graphs)
         scalars = ops.linear(ops.tensor(graph.scalars), w["scalars"], scalars)
         vectors = ops.linear(ops.tensor(graph.vectors), w["vectors"], vectors)
         if prior is not None:
             scalars = ops.linear(ops.tensor(told(graph, prior, ops.team)), w["prior"], scalars)
+        if architecture.checks and stage:
+            statistics = map(ops.tensor, residual_inputs(graph, points, measured, ops.team))
+            scalars = ops.linear(next(statistics), w["residual_scalars"], scalars)
+            vectors = ops.linear(next(statistics), w["residual_vectors"], vectors)
+        if context is not None:
+            seen = RayInputs.of(graph, context, ops.team)
+            projections = seen.projections
+            if architecture.sensors:
+                scalars = ops.linear(ops.tensor(seen.scalars), w["ray_scalars"], scalars)
+                vectors = ops.linear(ops.tensor(seen.vectors), w["ray_vectors"], vectors)
         for index in range(architecture.layers[stage]):
             scalars, vectors = ops.hold(graph, scalars=scalars, vectors=vectors)
             scalars, vectors = _layer(ops, within(w, f"graph{index}."), graph, scalars, vectors)
         move = ops.project(ops.tensor(graph.planes), _denoised(ops, w, scalars, vectors), vectors)
         scalars, vectors, move = ops.hold(graph, scalars=scalars, vectors=vectors, move=move)
-        points = moved(points, ops.array(move), graph, ops.team)
-        yield Stage(points, graph, scalars, move)
+        points = moved(points, ops.array(move), projections, graph, ops.team)
+        yield Stage(points, graph, scalars, move, projections)
 
 
 def within(weights: Weights, prefix: str) -> Weights:
