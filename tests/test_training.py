@@ -78,8 +78,9 @@ def test_the_tensor_code_for_gpus_gives_the_kernels_gradients(shapes):
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
 def test_a_missing_gpu_is_refused(shapes, tmp_path):
-    with pytest.raises(planish.ModelError, match="no device 'cuda'"):
-        planish.load_model(device="cuda")
+    for model in (None, planish.load_model()):
+        with pytest.raises(planish.ModelError, match="no device 'cuda'"):
+            planish.load_model(model, device="cuda")
     with pytest.raises(planish.ModelError, match="no device 'cuda'"):
         loop.train(shapes, tmp_path / "m", Recipe(), device="cuda")
 

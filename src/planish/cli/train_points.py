@@ -40,6 +40,7 @@ def add(kinds: Any) -> None:
         help="change the architecture, or grow that of --start",
     )
     add("--hold-out", action="store_true", help="leave one shape name in eight for validation")
+    add("--leave-out", nargs="+", default=[], metavar="NAME", help="shapes not to train on")
     add("--overwrite", action="store_true", help="replace an existing model")
     options.add_device(parser)
 
@@ -58,9 +59,13 @@ def run(arguments: argparse.Namespace) -> int:
     }
     rate = arguments.rate or (Recipe(arguments.network).rate / 4 if arguments.start else 0)
     recipe = Recipe(**settings, rate=rate, sizes=dict(arguments.size or ()))
-    shapes = [s for s in load_shapes(arguments.data) if not (arguments.hold_out and s.held_out)]
+    shapes = load_shapes(arguments.data)
+    if unknown := set(arguments.leave_out) - {shape.name for shape in shapes}:
+        raise InputError(f"there is no shape named {min(unknown)} to leave out")
+    shapes = [s for s in shapes if s.name not in arguments.leave_out]
+    shapes = [s for s in shapes if not (arguments.hold_out and s.held_out)]
     if not shapes:
-        raise InputError("--hold-out leaves no shape to train on")
+        raise InputError("--hold-out and --leave-out leave no shape to train on")
     with closing(TrainingLog(arguments)) as log:
 
         def report(step: int, loss: float) -> None:

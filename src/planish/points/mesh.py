@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from planish.arrays import Array, lengths
+from planish.arrays import Array, lengths, unit
 from planish.kernels.matching import thin
 from planish.points.neighbours import nearest
 
@@ -40,6 +40,21 @@ class Mesh:
     @cached_property
     def normals(self) -> Array:
         return self._crosses / np.maximum(2 * self.areas, 1e-300)[:, None]
+
+    @cached_property
+    def edge_lengths(self) -> Array:
+        """Of each face's three sides."""
+        return lengths((self.triangles - np.roll(self.triangles, 1, 1)).reshape(-1, 3))
+
+    def vertex_sums(self, values: Array) -> Array:
+        """For each vertex, the sum over its faces of `values` [f, c]."""
+        corners, count = self.faces.ravel(), len(self.vertices)
+        return np.column_stack([np.bincount(corners, c.repeat(3), count) for c in values.T])
+
+    @cached_property
+    def vertex_normals(self) -> Array:
+        """Weighted by area. A vertex of no face has a zero normal."""
+        return unit(self.vertex_sums(self._crosses))
 
     def sample(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Independent points, uniform by area, and the face of each."""

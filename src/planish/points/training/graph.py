@@ -16,7 +16,8 @@ from planish.points.model import GraphModel
 from planish.points.network import Architecture
 from planish.points.tensors import TensorBackend
 from planish.points.training.backend import GradientBackend
-from planish.points.training.crops import Crop, Crops
+from planish.points.training.crop import Crop
+from planish.points.training.crops import Crops
 from planish.points.training.loss import crop_loss
 from planish.points.training.recipe import Recipe
 from planish.storage import Stored
@@ -73,13 +74,17 @@ def grown(model: GraphModel, sizes: Mapping[str, Any], rng: np.random.Generator)
 class GraphLearner:
     shard = 3
 
-    def __init__(self, recipe: Recipe, start: GraphModel | None, device: str) -> None:
+    def __init__(
+        self, recipe: Recipe, start: GraphModel | None, device: str, resumed: bool
+    ) -> None:
+        """A new run gives the network all its inputs. A resumed one keeps its architecture."""
         rng = np.random.default_rng(recipe.seed)
+        sizes = {} if resumed else {"sensors": True, "checks": True} | recipe.sizes
         if start is None:
-            architecture = Architecture.of(recipe.sizes)
+            architecture = Architecture.of(sizes)
             start = GraphModel(architecture, random_weights(architecture, rng))
         else:
-            start = grown(start, recipe.sizes, rng)
+            start = grown(start, sizes, rng)
         self.recipe, self.architecture = recipe, start.architecture
         self.device = torch_device(device).type
         self.weights = {n: torch.tensor(w, requires_grad=True) for n, w in start.weights.items()}
@@ -88,7 +93,7 @@ class GraphLearner:
         self.optimiser_state = self.optimiser.state
 
     def draw(self, crops: Crops, rng: np.random.Generator) -> Crop:
-        return crops.draw(rng)
+        return crops.draw(rng, self.architecture.sensors)
 
     def loss(self, crops: Sequence[Crop], rng: np.random.Generator) -> Tensor:
         """The weights and their optimiser stay on the CPU, since they are small."""

@@ -7,7 +7,8 @@ import numpy as np
 from torch import Tensor
 
 from planish.learning.run import Trainee
-from planish.points.training.crops import Crop, Crops
+from planish.points.training.crop import Crop
+from planish.points.training.crops import Crops
 
 
 class Learner(Trainee, Protocol):

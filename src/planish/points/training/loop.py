@@ -39,7 +39,8 @@ def train(
     """Train from scratch or from `start`, or go on from the checkpoint beside `output`."""
     run = Run(output, {**asdict(recipe), "shapes": [shape.name for shape in shapes]}, "points")
     start = run.checkpoint if run.resumed else start
-    learner = _learner(recipe, None if start is None else load_model(start), device)
+    model = None if start is None else load_model(start)
+    learner = _learner(recipe, model, device, run.resumed is not None)
     crops, shards = Crops(shapes, recipe.crop), range(0, recipe.batch, learner.shard)
 
     def gradients_at(step: int) -> tuple[float, list[Tensor]]:
@@ -54,10 +55,10 @@ def train(
         run.descend(learner, gradients_at, recipe.steps, report)
 
 
-def _learner(recipe: Recipe, start: Model | None, device: str) -> Learner:
+def _learner(recipe: Recipe, start: Model | None, device: str, resumed: bool) -> Learner:
     try:
         if recipe.network == "default" and isinstance(start, GraphModel | None):
-            return GraphLearner(recipe, start, device)
+            return GraphLearner(recipe, start, device, resumed)
         if recipe.network != "default" and isinstance(start, PdltsModel | None):
             return PdltsLearner(recipe, start, device)
     except (TypeError, ValueError) as error:

@@ -11,10 +11,11 @@ from planish.arrays import Array
 from planish.kernels.matching import auction
 from planish.kernels.order import distinct, spatial_order
 from planish.points import neighbours, network
-from planish.points.training.crops import Crop
+from planish.points.training.crop import COLUMNS, Crop
 
 _APART = 1e5  # crops share one cloud, too far from each other to be neighbours
 _EARLY = 0.1  # the weight of each stage but the last
+_HARM = 2.0  # the further weight of the error beyond three quarters of the noise that was given
 _NOISE_POWER = -0.3  # a crop's weight is its noise to this power, so that slight noise matters too
 
 
@@ -46,16 +47,17 @@ def crop_loss(
     rows = distinct(noisy)[0]
     rows = rows[spatial_order(noisy[rows])]
     noisy, which = noisy[rows], which[rows]
-    clean, normals, noise, stray, in_volume = (
-        np.concatenate([getattr(crop, name) for crop in crops])[rows]
-        for name in ("clean", "normals", "noise", "stray", "in_volume")
+    _, clean, normals, noise, stray, in_volume, context = (
+        np.concatenate([getattr(crop, name) for crop in crops])[rows] for name in COLUMNS
     )
     clean += offset[rows]
 
     stages, points = [], noisy
     prior = None if priors is None else priors[which]
-    for stage in network.run(architecture, weights, noisy, ops, prior):
-        stages.append((points, stage.move.cpu()))
+    for stage in network.run(architecture, weights, noisy, ops, prior, context):
+        assert stage.projections is not None
+        step = (torch.from_numpy(stage.projections) * stage.move.cpu()[:, None]).sum(2)
+        stages.append((points, step))
         points = stage.points
     scale, scalars = stage.graph.scale.astype(np.float64), stage.scalars.cpu()
     starts, moves = np.stack([s for s, _ in stages]), torch.stack([m for _, m in stages])
@@ -78,7 +80,9 @@ def crop_loss(
 
     volume = mean @ ~on_surface
     errors = rms(to_target.square().sum(2)) * _single(np.where(even, 1, 0.5 + volume))
-    errors = errors + 0.8 * rms(height.square())
+    left = rms(height.square())
+    given = rms(_single(np.einsum("ij,ij->i", noisy - clean, normals) / scale).square())
+    errors = errors + 0.8 * left + _HARM * (left - 0.75 * given - 0.01).relu()
     by_crop = _single((mean @ (noise / scale) + 0.3 * volume + 0.03) ** _NOISE_POWER / len(crops))
     by_stage = torch.tensor([_EARLY] * (len(stages) - 1) + [1.0])
 

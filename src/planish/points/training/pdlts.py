@@ -14,7 +14,8 @@ from planish.points.pdlts import network
 from planish.points.pdlts.flow import track_norms
 from planish.points.pdlts.layout import LAYOUTS, random_weights
 from planish.points.pdlts.model import PdltsModel
-from planish.points.training.crops import Crop, Crops
+from planish.points.training.crop import Crop
+from planish.points.training.crops import Crops
 from planish.points.training.loss import assign
 from planish.points.training.recipe import Recipe
 from planish.storage import Stored
