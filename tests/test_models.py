@@ -1,5 +1,6 @@
 """Model files."""
 
+import hashlib
 import json
 import pickle
 
@@ -8,7 +9,7 @@ import pytest
 import safetensors.numpy
 
 import planish
-from planish.storage import FORMAT
+from planish.storage import FORMAT, Stored
 
 from conftest import wavy
 
@@ -62,6 +63,42 @@ def test_an_informed_model_gives_the_result_that_it_always_gave(tmp_path):
 def test_unusable_models_are_refused(tmp_path, changes, message):
     with pytest.raises(planish.ModelError, match=message):
         planish.load_model(format_1(tmp_path / "m", **changes))
+
+
+def test_format_2_adds_a_checksum_and_the_sensors_inputs(tmp_path):
+    """Spelled out like format 1, whose result it gives until a sensor is known."""
+    with safetensors.safe_open(format_1(tmp_path / "one"), "numpy") as file:
+        tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        sizes = json.loads(file.metadata()["planish"])["architecture"] | {"sensors": True}
+    for name, rows in (("0.ray_scalars", 8), ("0.ray_vectors", 4)):
+        tensors[name] = np.cos(np.arange(rows * 16) ** 2.0).reshape(rows, 16).astype("f4") / 10
+    digest = hashlib.sha256(
+        json.dumps(["points.graph", {"architecture": sizes}], sort_keys=True).encode()
+    )
+    for name, tensor in sorted(tensors.items()):
+        digest.update(json.dumps([name, "<f4", tensor.shape]).encode() + tensor.tobytes())
+    description = {"format": 2, "kind": "points.graph", "architecture": sizes}
+    description["checksum"] = digest.hexdigest()
+    safetensors.numpy.save_file(tensors, tmp_path / "two", {"planish": json.dumps(description)})
+    one, two = (planish.denoise(wavy(100), tmp_path / name) for name in ("one", "two"))
+    assert np.array_equal(one, two)
+    told = planish.denoise(wavy(100), tmp_path / "two", sensor="scanner") - two
+    assert told[0] == pytest.approx([-1.2452e-4, -2.3751e-4, 1.2137e-4], rel=1e-3)
+
+
+def test_a_damaged_model_is_refused(tmp_path):
+    planish.load_model().stored().save(tmp_path / "m")
+    content = (tmp_path / "m").read_bytes()
+    (tmp_path / "m").write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))
+    with pytest.raises(planish.ModelError, match="checksum"):
+        planish.load_model(tmp_path / "m")
+
+
+def test_a_billion_layers_are_refused_at_once(tmp_path):
+    sizes = {"neighbours": [16], "layers": [10**9]}
+    Stored("points.graph", {}, {"architecture": sizes}).save(tmp_path / "m")
+    with pytest.raises(planish.ModelError, match="not a model"):
+        planish.load_model(tmp_path / "m")
 
 
 class Touch:

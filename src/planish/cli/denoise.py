@@ -33,6 +33,8 @@ def add(commands: Any) -> None:
     add = parser.add_argument_group("what changes").add_argument
     add("--strength", type=float, default=1.0, help="the share of each move, 0 to 1 (default: 1)")
     add("--max-move", type=float, metavar="LENGTH", help="the farthest that a point may move")
+    add("--noise", type=float, metavar="LENGTH", help=_NOISE)
+    add("--sensor", default="auto", metavar="KIND", help=_SENSOR)
     add("--classes", type=numbers, metavar="N,N", help="denoise these LAS classes alone")
     add("--outliers", choices=("keep", "mark", "remove"), default="keep", help="default: keep")
     add("--add", type=words, action="extend", default=[], metavar="FIELD,FIELD", help=_ADD)
@@ -45,6 +47,8 @@ def add(commands: Any) -> None:
     add("--scheduler", metavar="ADDRESS", help="run the tiles on this Dask cluster")
 
 
+_NOISE = "the instrument's standard deviation; no point moves more than three times as far"
+_SENSOR = "auto (the default), airborne, scanner, spinning, depth-camera, mesh or unknown"
 _ADD = "new fields: normals, displacement, noise"
 
 

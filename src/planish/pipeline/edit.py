@@ -9,10 +9,10 @@ from planish.cloud import Cloud, Origin
 from planish.formats.names import NORMALS, unused
 from planish.formats.writing import Export
 from planish.pipeline.frame import Frame
+from planish.pipeline.moves import allowed
 from planish.pipeline.options import Options
-from planish.points.denoising import limited
-
-_LOW_NOISE = 7  # the LAS class
+from planish.points import neighbours
+from planish.points.capture.classes import HIGH_NOISE, LOW_NOISE
 
 
 @dataclass
@@ -30,6 +30,7 @@ class Editor:
     frame: Frame
     export: Export
     template: Cloud
+    sample: Array  # of the whole cloud
 
     def __post_init__(self) -> None:
         native = self.template.origin if self.export.is_native(self.template) else None
@@ -45,15 +46,7 @@ class Editor:
             self.export.forget(name)
 
     def change(self, points: Array, estimates: Array) -> Change:
-        moves = limited(estimates["move"], self.options.strength, self.options.max_move)
-        units = self.frame.lengths(points)
-        moves = self.frame.local(points, moves) / units
-        if (steps := self.steps) is not None:
-            snapped = np.round(moves / steps) * steps
-            if self.options.max_move is not None:
-                far = lengths(snapped * units) > self.options.max_move
-                snapped[far] = np.trunc(moves[far] / steps) * steps
-            moves = snapped
+        moves = allowed(points, estimates["move"], self.frame, self.options, self.steps)
         xyz = points + moves
         if limits := self._origin.limits:
             np.minimum(np.maximum(xyz, limits[0], out=xyz), limits[1], out=xyz)
@@ -62,7 +55,7 @@ class Editor:
         if removes and self._origin.gridded:
             xyz[outlier] = np.nan
         kept = ~outlier if removes and not self._origin.gridded else slice(None)
-        moves *= units
+        moves *= self.frame.lengths(points)
         return Change(xyz, moves, lengths(moves), outlier, kept)
 
     def edited(self, chunk: Cloud, estimates: Array, change: Change) -> Cloud:
@@ -76,10 +69,20 @@ class Editor:
             fields[self._names["noise"]] = estimates["noise"]
         if self._classes:
             classes = fields.get(self._classes, np.zeros(len(chunk), np.uint8))
-            fields[self._classes] = np.where(change.outlier, _LOW_NOISE, classes)
+            fields[self._classes] = classes = classes.copy()
+            classes[change.outlier] = self._noise_classes(chunk.xyz[change.outlier])
         elif self.options.outliers == "mark":
             fields[self._names["outlier"]] = change.outlier.astype(np.uint8)
         return replace(chunk, xyz=change.xyz, fields=fields).part(change.kept)
+
+    def _noise_classes(self, outliers: Array) -> Array | int:
+        """High noise lies above the points around it. LAS has that class from point format 6 on."""
+        legacy = self._origin.format == "LAS" and "scanner_channel" not in self.template.fields
+        if legacy or not len(outliers):
+            return LOW_NOISE
+        around = neighbours.nearest(self.sample * (1, 1, 0), 15, outliers * (1, 1, 0))[0]
+        level = np.median(self.sample[around, 2], axis=1)
+        return np.where(outliers[:, 2] > level, HIGH_NOISE, LOW_NOISE)
 
     def _normals(self, chunk: Cloud, estimates: Array) -> dict[str, Array]:
         """They point to the side of the file's own normals, or else upwards."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +13,17 @@ from planish.errors import InputError, PlanishError
 from planish.files import writing
 from planish.formats.reading import chunks
 from planish.formats.writing import Export
+from planish.pipeline.capture import Capture, capture_of
 from planish.pipeline.edit import Editor
+from planish.pipeline.estimation import Part, estimate_cloud
 from planish.pipeline.frame import frame_of, same_system
 from planish.pipeline.options import Options
 from planish.pipeline.rewrite import Source, rewrite
 from planish.pipeline.summary import Summary
 from planish.points.estimate import Model
 from planish.points.models import ModelLike, load_model
-from planish.points.tiling.cloud import TiledCloud
+from planish.points.sensors import Sensor
+from planish.points.tiling.cloud import TiledCloud, sample_of
 from planish.points.tiling.workers import Workers
 from planish.progress import Progress, no_progress
 from planish.threads import thread_count
@@ -45,7 +48,7 @@ def denoise_file(
 ) -> Summary:
     """Denoise a file of any size. `options` are those of `planish denoise`: see `Options`."""
     job, workers = Job(Path(input), Path(output)), Workers(thread_count(threads), scheduler)
-    results = denoise_together([job], load_model(model), Options(**options), workers, progress)
+    results = denoise_together([job], load_model(model), Options.of(options), workers, progress)
     ((_, result),) = results
     if isinstance(result, PlanishError):
         raise result
@@ -64,44 +67,67 @@ def denoise_together(
             first = next(iter(sources.values()), None)
             try:
                 with cloud.all_or_nothing():
-                    sources[job] = _add(cloud, job, options, first, progress)
+                    sources[job] = _add(cloud, job, options, first, len(jobs) == 1, progress)
             except PlanishError as error:
                 yield job, error
         if not sources:
             return
         frame = frame_of(next(iter(sources.values())).template, cloud.sample.rows, options.crs)
-        cloud.estimate(model, workers, frame.metric, progress)
-        if options.outliers != "keep":
-            cloud.find_strays(frame.metric)
+        parts = [Part(each.capture, each.start, each.stop) for each in sources.values()]
+        strays = options.outliers != "keep"
+        noise = estimate_cloud(cloud, parts, frame, model, workers, options.noise, strays, progress)
         for job, source in sources.items():
             try:
                 if not job.finished:
-                    editor = Editor(options, frame, source.export, source.template)
-                    yield job, rewrite(cloud, source, editor, progress)
+                    sample = cloud.sample.rows
+                    editor = Editor(options, frame, source.export, source.template, sample)
+                    yield job, rewrite(cloud, source, editor, noise, progress)
             except PlanishError as error:
                 yield job, error
 
 
 def _add(
-    cloud: TiledCloud, job: Job, options: Options, first: Source | None, progress: Progress
+    cloud: TiledCloud,
+    job: Job,
+    options: Options,
+    first: Source | None,
+    alone: bool,
+    progress: Progress,
 ) -> Source:
-    export, start = Export(job.output), len(cloud)
+    export, start, capture = Export(job.output), len(cloud), None
     both = job.output.exists() and job.input.exists()
     if both and job.output.samefile(job.input) and not options.overwrite:
         raise InputError(f"{job.output} is the input. To replace it, add --overwrite")
     # LAS written back to LAS has its types already, so the survey needs none of its values.
-    known = export.format.name == "LAS" and options.classes is None
-    known = known and job.input.suffix.lower() in (".las", ".laz")
-    for chunk in chunks(job.input, values=not known):
+    known = export.format.name == "LAS" and job.input.suffix.lower() in (".las", ".laz")
+    for chunk in _mesh_as_one(chunks(job.input)):
         try:
             _check(chunk, options, first)
-            cloud.add(chunk.xyz, options.chosen(chunk))
+            capture = capture or _capture(chunk, options, first, alone)
+            cloud.add(chunk.xyz, capture.context(chunk, options.classes))
         except InputError as error:
             raise InputError(f"cannot denoise {job.input}: {error}") from error
         if not known:
             export.survey(chunk)
         progress("reading", len(cloud), None)
-    return Source(job.input, export, chunk.part(np.arange(0)), start, len(cloud))
+    assert capture is not None
+    return Source(job.input, export, chunk.part(np.arange(0)), capture, start, len(cloud))
+
+
+def _mesh_as_one(parts: Iterator[Cloud]) -> Iterator[Cloud]:
+    """A face may join vertices of any chunks."""
+    for chunk in parts:
+        yield chunk if chunk.faces is None else Cloud.join([chunk, *parts])
+
+
+def _capture(chunk: Cloud, options: Options, first: Source | None, alone: bool) -> Capture:
+    frame = frame_of(chunk, sample_of(chunk.xyz), options.crs)
+    if first and first.capture.sensor == Sensor.AIRBORNE:  # a survey's tile may be a mere sliver
+        return replace(first.capture, frame=frame)
+    capture = capture_of(chunk, frame, options.stated_sensor)
+    if capture.camera and not alone:
+        return Capture(frame, evidence="a depth camera's frame, but taken together with others")
+    return capture
 
 
 def _check(chunk: Cloud, options: Options, first: Source | None) -> None:

@@ -10,11 +10,11 @@ from planish.formats.output import Extent
 from planish.formats.reading import chunks
 from planish.kernels.order import distinct
 from planish.pipeline.frame import frame_of, system
+from planish.pipeline.objects import estimate
 from planish.points import neighbours
-from planish.points.denoising import estimates_of
-from planish.points.models import load_model
+from planish.points.estimate import FEWEST
 from planish.points.sampling import Around, Sample
-from planish.points.tiling.cloud import FEWEST, real_points
+from planish.points.tiling.cloud import real_points
 from planish.progress import Progress
 
 _PLACES, _AROUND = 96, 1000  # a large file is measured on this many points around each place
@@ -53,7 +53,7 @@ def describe(path: Path, threads: int | None, progress: Progress) -> Info:
     rows, spacing, noise = distinct(points)[0], np.nan, np.nan
     if len(rows) >= FEWEST:
         spacing = float(np.median(neighbours.nearest(points[rows], 0)[1][inner[rows]]))
-        estimates = estimates_of(points, load_model(), threads, np.asarray, strays=False)
+        estimates = estimate(points, threads=threads)
         noise = float(np.nanmedian(estimates["noise"][inner]))
     known = system(chunk.crs) if chunk.crs else None
     return Info(

@@ -2,22 +2,28 @@
 
 import copy
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from planish.arrays import Array
-from planish.cloud import Cloud, as_points
+from planish.cloud import Cloud, Origin, as_points
 from planish.errors import InputError
 from planish.formats.names import axes
+from planish.pipeline.capture import capture_of
+from planish.pipeline.estimation import Part, estimate_cloud
 from planish.pipeline.frame import Frame, frame_of
-from planish.points.denoising import check_limits, estimates_of, limited
+from planish.pipeline.moves import allowed
+from planish.pipeline.options import Options
 from planish.points.models import ModelLike, load_model
-from planish.points.tiling.cloud import real_points
+from planish.points.tiling.cloud import TiledCloud, sample_of
+from planish.points.tiling.workers import Workers
+from planish.threads import thread_count
 
 Rebuild = Callable[[Array], Any]  # the object again, with these coordinates
+_LABELS = ("classification", "return_number", "number_of_returns", "withheld")
 
 
 def denoise(
@@ -26,49 +32,87 @@ def denoise(
     *,
     strength: float = 1.0,
     max_move: float | None = None,
+    sensor: str = "auto",
+    noise: float | None = None,
+    classes: Collection[int] | None = None,
     threads: int | None = None,
 ) -> Any:
     """A copy of `points` without their noise: the same rows in the same order.
 
     An (N, 3) array comes back as float64. A `Cloud`, structured array, tensor, or laspy, Open3D or
     trimesh object comes back as its own kind, with its attributes. Each point goes the share
-    `strength` of the way, and at most `max_move` far.
+    `strength` of the way, and at most `max_move` far. `noise` is the sensor's standard deviation.
     """
-    check_limits(strength, max_move)
-    xyz, frame, rebuild = _opened(points)
-    moves = estimates_of(xyz, load_model(model), threads, frame.metric, strays=False)["move"]
-    return rebuild(xyz + frame.local(xyz, limited(moves, strength, max_move)) / frame.lengths(xyz))
+    options = Options(
+        strength=strength, max_move=max_move, sensor=sensor, noise=noise, classes=classes
+    )
+    cloud, frame, rebuild = _opened(points)
+    moves = _estimates(cloud, frame, model, options, threads, strays=False)["move"]
+    # Rounding to a file's grid must not carry a point past its limit.
+    steps = cloud.origin.steps if cloud.origin and options.longest is not None else None
+    return rebuild(cloud.xyz + allowed(cloud.xyz, moves, frame, options, steps))
 
 
-def estimate(points: Any, model: ModelLike = None, *, threads: int | None = None) -> Array:
+def estimate(
+    points: Any,
+    model: ModelLike = None,
+    *,
+    sensor: str = "auto",
+    noise: float | None = None,
+    classes: Collection[int] | None = None,
+    threads: int | None = None,
+) -> Array:
     """For each point of anything that `denoise` takes, a record of what the model makes of it."""
-    xyz, frame, _ = _opened(points)
-    estimates = estimates_of(xyz, load_model(model), threads, frame.metric, strays=True)
+    options = Options(sensor=sensor, noise=noise, classes=classes)
+    cloud, frame, _ = _opened(points)
+    estimates = _estimates(cloud, frame, model, options, threads, strays=True)
     for name in ("move", "normal"):
-        estimates[name] = frame.local(xyz, estimates[name])
+        estimates[name] = frame.local(cloud.xyz, estimates[name])
     return estimates
 
 
-def _opened(points: Any) -> tuple[Array, Frame, Rebuild]:
+def _estimates(
+    cloud: Cloud,
+    frame: Frame,
+    model: ModelLike,
+    options: Options,
+    threads: int | None,
+    strays: bool,
+) -> Array:
+    model, workers = load_model(model), Workers(thread_count(threads))
+    capture = capture_of(cloud, frame, options.stated_sensor)
+    with TiledCloud(None) as tiled:
+        tiled.add(cloud.xyz, capture.context(cloud, options.classes))
+        parts = [Part(capture, 0, len(cloud))]
+        estimate_cloud(tiled, parts, frame, model, workers, options.noise, strays)
+        return tiled.read(0, len(cloud))[1]
+
+
+def _opened(points: Any) -> tuple[Cloud, Frame, Rebuild]:
     """A `Cloud` or a `LasData` knows its coordinate system. Anything else is taken as Cartesian."""
     libraries = {kind.__module__.partition(".")[0] for kind in type(points).__mro__}
     if isinstance(points, Cloud):
-        return *_framed(points), lambda xyz: replace(points, xyz=xyz, fields=dict(points.fields))
-    if "laspy" in libraries and hasattr(points, "header"):
-        return _las(points)
-    if isinstance(points, np.ndarray) and points.dtype.names:
-        xyz, rebuild = _records(points)
+        cloud, rebuild = _cloud(points)
+    elif "laspy" in libraries and hasattr(points, "header"):
+        cloud, rebuild = _las(points)
     else:
-        xyz, rebuild = next((_KINDS[name] for name in libraries & set(_KINDS)), _array)(points)
-    return as_points(xyz), Frame(), rebuild
+        kind = next((_KINDS[name] for name in libraries & set(_KINDS)), _array)
+        cloud, rebuild = kind(points)
+        return replace(cloud, xyz=as_points(cloud.xyz)), Frame(), rebuild
+    return cloud, frame_of(cloud, sample_of(cloud.xyz)), rebuild
 
 
-def _framed(cloud: Cloud) -> tuple[Array, Frame]:
+def _cloud(cloud: Cloud) -> tuple[Cloud, Rebuild]:
+    def rebuild(xyz: Array) -> Cloud:
+        fields, faces = copy.deepcopy((cloud.fields, cloud.faces))
+        return replace(cloud, xyz=xyz, fields=fields, faces=faces, raw=dict(cloud.raw))
+
     xyz = as_points(cloud.xyz)
-    return xyz, frame_of(cloud, real_points(xyz[:: 1 + len(xyz) // 100_000]))
+    fields = {n: np.asarray(v) for n, v in cloud.fields.items() if np.shape(v)[:1] == (len(xyz),)}
+    return replace(cloud, xyz=xyz, fields=fields), rebuild
 
 
-def _las(las: Any) -> tuple[Array, Frame, Rebuild]:
+def _las(las: Any) -> tuple[Cloud, Rebuild]:
     import laspy
 
     from planish.formats.las.container import Container
@@ -77,22 +121,41 @@ def _las(las: Any) -> tuple[Array, Frame, Rebuild]:
     with io.BytesIO() as file:
         laspy.LasData(copy.deepcopy(las.header), las.points[:0]).write(file, do_compress=False)
         origin = origin_of(Container.read(file))
+    cloud, rebuild_points = _las_points(las.points)
 
     def rebuild(xyz: Array) -> Any:
-        result = laspy.LasData(copy.deepcopy(las.header), las.points.copy())
-        steps = np.round((xyz - las.points.offsets) / las.points.scales).clip(-(2**31), 2**31 - 1)
-        result.X, result.Y, result.Z = steps.T
+        result = laspy.LasData(copy.deepcopy(las.header), rebuild_points(xyz))
         result.update_header()
         return result
 
-    return *_framed(Cloud(las.xyz, crs=origin.crs, origin=origin)), rebuild
+    return replace(cloud, crs=origin.crs, origin=origin), rebuild
 
 
-def _array(points: Any) -> tuple[Any, Rebuild]:
-    return points, np.asarray
+def _las_points(points: Any) -> tuple[Cloud, Rebuild]:
+    """laspy's points without their header, as its `chunk_iterator` gives them."""
+    if not hasattr(points, "scales"):
+        raise InputError(f"laspy's {type(points).__name__} holds no scaled coordinates")
+
+    def rebuild(xyz: Array) -> Any:
+        result = type(points)(
+            points.array.copy(), points.point_format, points.scales, points.offsets
+        )
+        steps = np.round((xyz - points.offsets) / points.scales).clip(-(2**31), 2**31 - 1)
+        result.X, result.Y, result.Z = steps.T
+        return result
+
+    xyz = np.column_stack([points.array[axis] for axis in "XYZ"]) * points.scales + points.offsets
+    fields = {name: np.asarray(points[name]) for name in _LABELS}
+    return Cloud(xyz, fields, origin=Origin(format="LAS", steps=np.abs(points.scales))), rebuild
 
 
-def _records(records: Array) -> tuple[Array, Rebuild]:
+def _array(points: Any) -> tuple[Cloud, Rebuild]:
+    if isinstance(points, np.ndarray) and points.dtype.names:
+        return _records(points)
+    return Cloud(points), np.asarray
+
+
+def _records(records: Array) -> tuple[Cloud, Rebuild]:
     try:
         names = axes(records.dtype.names or ())
     except ValueError as error:
@@ -106,15 +169,16 @@ def _records(records: Array) -> tuple[Array, Rebuild]:
             )
         return result
 
-    return np.column_stack([records[name].ravel() for name in names]), rebuild
+    fields = {name: records.ravel()[name] for name in records.dtype.names or ()}
+    return Cloud(np.column_stack([fields.pop(name) for name in names]), fields), rebuild
 
 
-def _tensor(tensor: Any) -> tuple[Array, Rebuild]:
+def _tensor(tensor: Any) -> tuple[Cloud, Rebuild]:
     kind = tensor if tensor.is_floating_point() else tensor.double()
-    return tensor.detach().cpu().double().numpy(), kind.new_tensor
+    return Cloud(tensor.detach().cpu().double().numpy()), kind.new_tensor
 
 
-def _trimesh(shape: Any) -> tuple[Any, Rebuild]:
+def _trimesh(shape: Any) -> tuple[Cloud, Rebuild]:
     def rebuild(xyz: Array) -> Any:
         result = shape.copy()
         result.vertices = xyz
@@ -122,10 +186,10 @@ def _trimesh(shape: Any) -> tuple[Any, Rebuild]:
 
     if isinstance(shape, np.ndarray):  # a shape's vertices
         return _array(shape)
-    return getattr(shape, "vertices", None), rebuild
+    return Cloud(getattr(shape, "vertices", shape), faces=getattr(shape, "faces", None)), rebuild
 
 
-def _open3d(cloud: Any) -> tuple[Any, Rebuild]:
+def _open3d(cloud: Any) -> tuple[Cloud, Rebuild]:
     import open3d
 
     def rebuild_tensors(xyz: Array) -> Any:
@@ -138,11 +202,18 @@ def _open3d(cloud: Any) -> tuple[Any, Rebuild]:
         result.points = open3d.utility.Vector3dVector(xyz)
         return result
 
+    def rebuild_mesh(xyz: Array) -> Any:
+        result = copy.deepcopy(cloud)
+        result.vertices = open3d.utility.Vector3dVector(xyz)
+        return result
+
     if isinstance(cloud, open3d.t.geometry.PointCloud):
-        return cloud.point.positions.cpu().numpy(), rebuild_tensors
-    return (
-        (cloud.points, rebuild) if isinstance(cloud, open3d.geometry.PointCloud) else _array(cloud)
-    )
+        return Cloud(cloud.point.positions.cpu().numpy()), rebuild_tensors
+    if isinstance(cloud, open3d.geometry.PointCloud):
+        return Cloud(cloud.points), rebuild
+    if isinstance(cloud, open3d.geometry.TriangleMesh):
+        return Cloud(cloud.vertices, faces=np.asarray(cloud.triangles)), rebuild_mesh
+    return _array(cloud)
 
 
-_KINDS = {"torch": _tensor, "trimesh": _trimesh, "open3d": _open3d}
+_KINDS = {"laspy": _las_points, "torch": _tensor, "trimesh": _trimesh, "open3d": _open3d}

@@ -1,7 +1,7 @@
 """Writing one file of an estimated cloud again, and summing up what changed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +9,15 @@ import numpy as np
 from planish.arrays import Array
 from planish.cloud import Cloud
 from planish.errors import ReadError
-from planish.formats.output import Extent
 from planish.formats.reading import chunks
 from planish.formats.writing import Export
-from planish.pipeline.edit import Change, Editor
+from planish.pipeline.capture import Capture
+from planish.pipeline.edit import Editor
 from planish.pipeline.summary import Summary
-from planish.points.sampling import Sample
-from planish.points.tiling.cloud import FEWEST, TiledCloud
+from planish.pipeline.tally import Tally
+from planish.points.capture.classes import column
+from planish.points.estimate import FEWEST
+from planish.points.tiling.cloud import TiledCloud
 from planish.progress import Progress
 from planish.report.clouds import CloudReport
 
@@ -29,36 +31,28 @@ class Source:
     path: Path
     export: Export
     template: Cloud
+    capture: Capture
     start: int
     stop: int
 
 
-@dataclass
-class _Tally:
-    extent: Extent = field(default_factory=Extent)
-    sample: Sample = field(default_factory=lambda: Sample(100_000))  # noise and distance moved
-    untouched: int = 0
-    outliers: int = 0
-    most: float = 0
-
-    def add(self, estimates: Array, change: Change) -> None:
-        seen = ~np.isnan(estimates["noise"])
-        self.extent.add(change.xyz[change.kept])
-        self.sample.add(np.column_stack([estimates["noise"], change.distance]), seen)
-        self.untouched += int((~seen).sum())
-        self.outliers += int(change.outlier.sum())
-        self.most = max(self.most, float(change.distance.max()))
-
-
-def rewrite(cloud: TiledCloud, source: Source, editor: Editor, progress: Progress) -> Summary:
-    frame, options, tally = editor.frame, editor.options, _Tally()
-    for points, estimates in cloud.chunks(source.start, source.stop):
+def rewrite(
+    cloud: TiledCloud,
+    source: Source,
+    editor: Editor,
+    sensor_noise: float | None,
+    progress: Progress,
+) -> Summary:
+    frame, options, tally = editor.frame, editor.options, Tally()
+    for points, _, estimates in cloud.chunks(source.start, source.stop):
         tally.add(estimates, editor.change(points, estimates))
     report = CloudReport(cloud.sample.rows, frame.flat) if options.report else None
 
     def edited() -> Iterator[Cloud]:
         for chunk, estimates in _again(cloud, source, progress):
             change = editor.change(chunk.xyz, estimates)
+            if (classes := column(chunk.fields, "classification")) is not None:
+                tally.add_classes(classes, change)
             if report:
                 report.add(chunk, change.moves, estimates["noise"])
             yield editor.edited(chunk, estimates, change)
@@ -66,11 +60,12 @@ def rewrite(cloud: TiledCloud, source: Source, editor: Editor, progress: Progres
     enough = not np.isnan(cloud.spacing)
     resolution = cloud.spacing * _RESOLUTION / frame.lengths(np.array(tally.extent.bounds)).max(0)
     output = source.export.write(edited(), tally.extent, resolution if enough else None)
-    noise, moved = (
-        tally.sample.rows.T if tally.untouched < source.stop - source.start else ([np.nan], [0])
-    )
+    noise, moved = tally.noise_and_distance
     notes = [frame.note] if frame.note else []
-    if not enough:
+    if tally.left_alone.get("not_chosen") and tally.untouched == source.stop - source.start:
+        present = ", ".join(str(each.code) for each in tally.classes)
+        notes.append(f"the chosen classes have too few points to denoise. The file has {present}")
+    elif not enough:
         notes.append(f"with under {FEWEST} distinct points to go by, none is moved")
     elif editor.steps is not None and np.median(noise) < editor.steps[2] * frame.up:
         notes.append(
@@ -89,6 +84,11 @@ def rewrite(cloud: TiledCloud, source: Source, editor: Editor, progress: Progres
         moved_median=float(np.median(moved)),
         moved_95=float(np.percentile(moved, 95)),
         moved_most=tally.most,
+        sensor=source.capture.sensor.option,
+        sensor_evidence=source.capture.evidence,
+        sensor_noise=sensor_noise,
+        left_alone=tally.left_alone,
+        classes=tally.classes,
         notes=notes + output.notes,
         losses=output.losses,
     )

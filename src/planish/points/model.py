@@ -2,7 +2,7 @@
 
 from collections import deque
 from dataclasses import asdict, dataclass
-from typing import ClassVar
+from typing import ClassVar, TypeGuard
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from planish.kernels import fits
 from planish.kernels.order import in_order
 from planish.points import network
 from planish.points.backend import KernelBackend
-from planish.points.estimate import ESTIMATE
+from planish.points.estimate import ESTIMATE, Held
 from planish.points.graph import Graph
 from planish.storage import Stored
 from planish.threads import Team
@@ -50,12 +50,13 @@ class GraphModel:
     def stored(self) -> Stored:
         return Stored(self.kind, self.weights, {"architecture": asdict(self.architecture)})
 
-    def estimate(self, points: Array, threads: int) -> Array:
+    def estimate(self, points: Array, threads: int, context: Array | None = None) -> Array:
         estimates = np.empty(len(points), ESTIMATE)
         with Team(threads) as team:
             order, measured = in_order(points, team)
             ops, weights = self._backend(team)
-            stages = network.run(self.architecture, weights, measured, ops, self.prior)
+            known = team.take(context, order) if _names_sensor(context) else None
+            stages = network.run(self.architecture, weights, measured, ops, self.prior, known)
             (last,) = deque(stages, maxlen=1)
             scalars = ops.array(last.scalars)
 
@@ -73,6 +74,10 @@ class GraphModel:
 
         ops = TensorBackend(self.device, team)
         return ops, {name: ops.tensor(weight) for name, weight in self.weights.items()}
+
+
+def _names_sensor(context: Array | None) -> TypeGuard[Array]:
+    return context is not None and bool(context["sensor"].any())
 
 
 def _read_off(graph: Graph, scalars: Array, move: Array) -> Array:
@@ -93,6 +98,7 @@ def _read_off(graph: Graph, scalars: Array, move: Array) -> Array:
     # So is a haze that looks like more noise than training shows, and yields no surface.
     beyond = np.interp(level, (1.2, 1.5), (0, 1))
     share *= 1 - beyond * np.interp(out["thickness"], (0.22, 0.36), (0, 1))
+    out["held"] = np.where(share > 0, Held.NO, Held.NO_SURFACE)
     length = lengths(move) / graph.scale
     out["move"] = move * (share * _FARTHEST / np.maximum(length, _FARTHEST))[:, None]
     return out

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from planish.arrays import Array
+from planish.arrays import Array, lengths
 from planish.kernels.order import in_order
 from planish.kernels.search import Tree
 from planish.threads import ALONE, Team
@@ -26,6 +26,18 @@ def closest(points: Array, queries: Array, team: Team = ALONE) -> Array:
     rows = np.empty(len(queries), np.int64)
     rows[asked] = order[Tree.of(points).closest(queries, team)]
     return rows
+
+
+def blended(points: Array, values: Array, queries: Array, sigma: float) -> Array:
+    """The Gaussian mean of the `values` [n, c] of `points` at each query. Zero far from all."""
+    found = nearest(points, 12, queries)[0]
+    summed, mass = np.zeros((len(queries), values.shape[1])), np.full(len(queries), 0.01)
+    for rows in found.T:
+        weights = np.exp(-0.5 * (lengths(points.take(rows, 0) - queries) / sigma) ** 2) * (
+            rows >= 0
+        )
+        summed, mass = summed + weights[:, None] * values.take(rows, 0), mass + weights
+    return summed / mass[:, None]
 
 
 def spacing(points: Array) -> float:

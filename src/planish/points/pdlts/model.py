@@ -50,7 +50,8 @@ class PdltsModel:
         tensors = {name: tensor.detach().cpu().numpy() for name, tensor in self.weights.items()}
         return Stored(self.kind, tensors, {})
 
-    def estimate(self, points: Array, threads: int) -> Array:
+    def estimate(self, points: Array, threads: int, context: Array | None = None) -> Array:
+        """The paper's network has no use for a `context`."""
         out = np.zeros(len(points), ESTIMATE)
         weights = {name: tensor.to(self.device) for name, tensor in self.weights.items()}
         out["move"] = move = patches.moves(weights, points, threads)

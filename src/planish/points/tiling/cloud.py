@@ -14,31 +14,24 @@ from planish.arrays import Array
 from planish.errors import InputError
 from planish.kernels.order import distinct
 from planish.points.census import Census
-from planish.points.estimate import ESTIMATE, Model
+from planish.points.estimate import ESTIMATE, FEWEST, Held, Model, hold, unseen
 from planish.points.model import GraphModel
 from planish.points.sampling import Sample
-from planish.points.strays import stray_finder
-from planish.points.tiling.index import Index, Whole, prepared
+from planish.points.sensors import CONTEXT
+from planish.points.tiling.index import Index, Tile, Whole, prepared
 from planish.points.tiling.partition import Cut, by_tile, cells, cuts
 from planish.points.tiling.spool import XYZ, Spool
 from planish.points.tiling.workers import Workers
 from planish.progress import Progress, no_progress
 from planish.threads import ALONE, Team, in_parallel
 
-FEWEST = 64  # distinct points, below which a surface cannot be told from its noise
 MOST = 2_000_000_000  # rows are counted in 32 bits
 _HUGE = 1e15  # larger coordinates are placeholders
 _CHUNK = 1 << 19
 _AT_ONCE = 8  # tiles that are sorted in parallel
 
 Runs = list[tuple[int, int]]  # of rows: the start and stop of each
-
-
-def unknown(count: int) -> Array:
-    """The estimates of points that no model saw: they stay where they are."""
-    estimates = np.zeros(count, ESTIMATE)
-    estimates["noise"] = np.nan
-    return estimates
+Revision = Callable[[Array, Array, Array], None]  # of points, their context and their estimates
 
 
 def measured(points: Array) -> tuple[Array, Array]:
@@ -54,17 +47,27 @@ def real_points(points: Array) -> Array:
     return points[usable & ~zeros]
 
 
+def sample_of(points: Array) -> Array:
+    """Up to about 100,000 of the `real_points`."""
+    return real_points(points[:: 1 + len(points) // 100_000])
+
+
+def _taken(context: Array) -> Array:
+    """The rows that the model sees. Vegetation stays, but gets normals and may hold outliers."""
+    return (context["held"] == Held.NO) | (context["held"] == Held.VEGETATION)
+
+
 class TiledCloud(ExitStack):
     """Holds a tile in memory and the rest in `folder`, or everything in memory if that is None."""
 
     def __init__(self, folder: Path | None) -> None:
         super().__init__()
         self._folder = folder
-        self._points, self._usable = self._spool(XYZ), self._spool(np.bool_)
+        self._points, self._contexts = self._spool(XYZ), self._spool(CONTEXT)
         self._estimates = self._spool(ESTIMATE)
-        self._zeros = 0
+        self._zeros, self.has_context = 0, False
         self.sample = Sample(100_000)  # of the usable points
-        self._tiles: Index | Whole = Whole(np.empty((0, 3)))
+        self._tiles: Index | Whole = Whole(Tile(np.empty((0, 3)), None))
         self._team = ALONE
 
     def _spool(self, dtype: DTypeLike) -> Spool:
@@ -73,16 +76,18 @@ class TiledCloud(ExitStack):
     def __len__(self) -> int:
         return self._points.size
 
-    def add(self, points: Array, chosen: Array | None = None) -> None:
-        """Rows that are not `chosen` neither move nor count as neighbours."""
+    def add(self, points: Array, context: Array | None = None) -> None:
+        """Rows that their `CONTEXT` sets aside neither move nor count as neighbours."""
         if len(self) + len(points) > MOST:
             raise InputError(f"one cloud can have at most {MOST:,} points")
+        context = np.zeros(len(points), CONTEXT) if context is None else context
         usable, zeros = measured(points)
-        usable &= True if chosen is None else chosen
+        context["held"][~usable] = Held.NO_COORDINATES
         self._zeros += int(zeros.sum())
         self._points.append(points)
-        self._usable.append(usable)
-        self.sample.add(points, usable & ~zeros)
+        self._contexts.append(context)
+        self.has_context |= bool(context["sensor"].any() or context["group"].any())
+        self.sample.add(points, _taken(context) & ~zeros)
 
     @contextmanager
     def all_or_nothing(self) -> Iterator[None]:
@@ -91,7 +96,7 @@ class TiledCloud(ExitStack):
         try:
             yield
         except Exception:
-            self._points.size = self._usable.size = count
+            self._points.size = self._contexts.size = count
             self._zeros, self.sample = zeros, sample
             raise
 
@@ -106,7 +111,8 @@ class TiledCloud(ExitStack):
         chunks = [(at, min(at + _CHUNK, len(self))) for at in range(0, len(self), _CHUNK)]
         order, cut = self._spool(np.int32), self._cuts(model, metric)
         self._team = self.enter_context(Team(workers.threads))
-        with closing(Spool(XYZ, self._folder)) as grouped:
+        grouped = self._spool(XYZ), self._spool(CONTEXT)
+        with closing(grouped[0]), closing(grouped[1]):
             by_cell = self._group(chunks, cut, metric, grouped, order, progress)
             self._tiles = self._sorted(cut, by_cell, grouped, progress)
         if self._enough:
@@ -118,10 +124,12 @@ class TiledCloud(ExitStack):
             else:
                 run("denoising", model)
         for start, stop in chunks:
-            estimates, rows = unknown(stop - start), order.read(start, stop)
+            estimates, rows = unseen(stop - start, Held.TOO_FEW), order.read(start, stop)
             if self._enough:
                 rows = rows[rows >= 0]
                 estimates.put(rows, self._estimates.read(start, start + len(rows)))
+            held = self._contexts.read(start, stop)["held"]
+            hold(estimates, held > 0, held[held > 0])
             self._estimates.write(start, estimates)
 
     @property
@@ -134,15 +142,26 @@ class TiledCloud(ExitStack):
         return self._tiles.spacing(self._team) if self._enough else np.nan
 
     def _sorted(
-        self, cut: Cut | None, by_cell: dict[int, Runs], grouped: Spool, progress: Progress
+        self,
+        cut: Cut | None,
+        by_cell: dict[int, Runs],
+        grouped: tuple[Spool, Spool],
+        progress: Progress,
     ) -> Index | Whole:
-        members = (np.concatenate([grouped.read(*r) for r in runs]) for runs in by_cell.values())
+        def gathered(spool: Spool, runs: Runs) -> Array:
+            return np.concatenate([spool.read(*run) for run in runs])
+
+        def tile(runs: Runs) -> Tile:
+            context = gathered(grouped[1], runs) if self.has_context else None
+            return Tile(gathered(grouped[0], runs), context)
+
+        members = map(tile, by_cell.values())
         if cut is None and by_cell:
             return Whole(next(members))
         index, corners = Index(self._spool), cells(cut, np.array([[-np.inf] * 3, [np.inf] * 3]))
         ready = in_parallel(prepared, members, min(self._team.size, _AT_ONCE))
-        for cell, (points, places) in zip(by_cell, ready, strict=True):
-            index.add(points, places, corners[cell])
+        for cell, (part, places) in zip(by_cell, ready, strict=True):
+            index.add(part, places, corners[cell])
             progress("sorting", index.size, len(self))
         return index
 
@@ -168,20 +187,13 @@ class TiledCloud(ExitStack):
                 self._estimates.write(start, part)
             progress(stage, done := done + len(rows), len(self))
 
-    def find_strays(self, metric: Callable[[Array], Array] = np.asarray) -> None:
-        """Add to each estimate's `stray` what only the whole cloud shows."""
-
-        def seen(points: Array, estimates: Array) -> tuple[Array, Array]:
-            rows = ~np.isnan(estimates["noise"])
-            return metric(points[rows]), estimates[rows]
-
-        if not self._enough:
-            return
-        stray, start = stray_finder(seen(*chunk) for chunk in self.chunks(0, len(self))), 0
-        for points, estimates in self.chunks(0, len(self)):
-            estimates["stray"][~np.isnan(estimates["noise"])] = stray(*seen(points, estimates))
-            self._estimates.write(start, estimates)
-            start += len(points)
+    def revise(self, revision: Revision, start: int, stop: int, size: int = _CHUNK) -> None:
+        """Let `revision` change the estimates of those rows, `size` at a time."""
+        for at in range(start, stop, size):
+            rows = at, min(at + size, stop)
+            points, estimates = self.read(*rows)
+            revision(points, self._contexts.read(*rows), estimates)
+            self._estimates.write(at, estimates)
 
     def _cuts(self, model: Model, metric: Callable[[Array], Array]) -> Cut | None:
         sample = metric(self.sample.rows) if len(self) > model.whole else np.empty((0, 3))
@@ -194,24 +206,27 @@ class TiledCloud(ExitStack):
         chunks: Runs,
         cut: Cut | None,
         metric: Callable[[Array], Array],
-        grouped: Spool,
+        grouped: tuple[Spool, Spool],
         order: Spool,
         progress: Progress,
     ) -> dict[int, Runs]:
         """Sort each chunk's usable rows by tile, and return the runs of each tile that has any."""
         runs: dict[int, Runs] = {}
         for start, stop in chunks:
-            points, usable = self._points.read(start, stop), self._usable.read(start, stop)
+            points, context = self._points.read(start, stop), self._contexts.read(start, stop)
             if self._zeros > 1:  # one point may lie there, but a pile is a scanner's "no return"
-                usable &= ~measured(points)[1]
-            rows = np.flatnonzero(usable)
+                context["held"][measured(points)[1]] = Held.NO_COORDINATES
+                self._contexts.write(start, context)
+            rows = np.flatnonzero(_taken(context))
             points = metric(points.take(rows, 0))
             tiles, at = by_tile(cut, points, np.arange(len(rows))), start
             for tile, members in enumerate(tiles):
                 if len(members):
                     runs.setdefault(tile, []).append((at, at := at + len(members)))
             members = np.concatenate(tiles)
-            grouped.write(start, self._team.take(points, members))
+            grouped[0].write(start, self._team.take(points, members))
+            if self.has_context:
+                grouped[1].write(start, self._team.take(context, rows[members]))
             order.append(np.concatenate([rows[members], np.full(stop - at, -1)]))
             progress("tiling", stop, len(self))
         return dict(sorted(runs.items()))
@@ -220,5 +235,8 @@ class TiledCloud(ExitStack):
         """Those rows as they were added, and their estimates."""
         return self._points.read(start, stop), self._estimates.read(start, stop)
 
-    def chunks(self, start: int, stop: int) -> Iterator[tuple[Array, Array]]:
-        return (self.read(at, min(at + _CHUNK, stop)) for at in range(start, stop, _CHUNK))
+    def chunks(self, start: int, stop: int) -> Iterator[tuple[Array, Array, Array]]:
+        """The points, their context and their estimates."""
+        for at in range(start, stop, _CHUNK):
+            rows = at, min(at + _CHUNK, stop)
+            yield self._points.read(*rows), self._contexts.read(*rows), self._estimates.read(*rows)

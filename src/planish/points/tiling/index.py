@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from planish.arrays import Array
-from planish.kernels.order import distinct, in_order
+from planish.kernels.order import distinct, in_order, spatial_order
 from planish.kernels.search import Tree, leaves_of
 from planish.kernels.simd import LANES
+from planish.points.sensors import CONTEXT
 from planish.points.tiling.spool import Spool
 from planish.threads import Team
 
@@ -19,18 +21,28 @@ _NODE = LANES**3  # points under a node of the tree, whose runs each tile's orde
 _SPACING_SAMPLE = 50_000
 
 
-def prepared(points: Array) -> tuple[Array, Array]:
+class Tile(NamedTuple):
+    points: Array
+    context: Array | None  # None if nothing is known of any point of the cloud
+
+    def take(self, rows: Array) -> "Tile":
+        context = None if self.context is None else self.context.take(rows)
+        return Tile(self.points.take(rows, 0), context)
+
+
+def prepared(tile: Tile) -> tuple[Tile, Array]:
     """The distinct points in spatial order, and each row's place among them."""
-    firsts, places = distinct(points)
-    order, points = in_order(points.take(firsts, 0))
-    ranks = np.empty(len(points), np.int32)
+    firsts, places = distinct(tile.points)
+    order = spatial_order(tile.points.take(firsts, 0))
+    ranks = np.empty(len(order), np.int32)
     ranks[order] = np.arange(len(order))
-    return points, ranks.take(places)
+    return tile.take(firsts.take(order)), ranks.take(places)
 
 
 class Index:
     def __init__(self, spool: Callable[[DTypeLike], Spool]) -> None:
         self._leaves, self._places = spool((np.float64, (3, LANES))), spool(np.int32)
+        self._contexts = spool(CONTEXT)  # in the order of the leaves
         self._unfinished = np.empty((0, 3))  # the points of the last leaf
         self._starts, self._added = [0], [0]  # of each tile: distinct points, and points as added
         self._cells: list[Array] = []
@@ -39,9 +51,12 @@ class Index:
     def size(self) -> int:
         return self._starts[-1]
 
-    def add(self, points: Array, places: Array, cell: Array) -> None:
+    def add(self, tile: Tile, places: Array, cell: Array) -> None:
         """The next tile, as `prepared` gives it, and the corners of the space that it fills."""
-        first = len(points) - -self.size % _NODE % len(points)  # the rest fill up the last node
+        points, room = tile.points, -self.size % _NODE  # in the tree's last node
+        first = len(points) - room % len(points)  # the points from there on go ahead, and fill it
+        if tile.context is not None:
+            self._contexts.append(np.roll(tile.context, -first))
         self._places.append((places - first) % len(points))
         pending = np.concatenate([self._unfinished, points[first:], points[:first]])
         self._leaves.write(self.size // LANES, leaves_of(pending))
@@ -59,7 +74,7 @@ class Index:
             points = leaves.transpose(0, 2, 1).reshape(-1, 3)
             yield tree, start, stop, points[start % LANES :][: stop - start]
 
-    def with_overlap(self, hops: int, most: int, team: Team) -> Iterator[Array]:
+    def with_overlap(self, hops: int, most: int, team: Team) -> Iterator[Tile]:
         """Each tile's points, then those within `hops` of them, which stop growing past `most`.
 
         Counting hops rather than distance gives sparse and dense parts the context that each needs.
@@ -75,7 +90,9 @@ class Index:
                 overlap = np.concatenate([overlap, frontier])
                 if len(overlap) > most:
                     break
-            yield np.concatenate([own, tree.points(overlap)])
+            rows = np.concatenate([np.arange(start, stop), overlap])
+            context = self._contexts.view().take(rows) if self._contexts.size else None
+            yield Tile(np.concatenate([own, tree.points(overlap)]), context)
 
     def spacing(self, team: Team) -> float:
         """The median distance to the nearest other point."""
@@ -90,15 +107,15 @@ class Index:
 class Whole:
     """The `Index` of a single tile. It keeps its order, in which PD-LTS picks its seeds."""
 
-    def __init__(self, points: Array) -> None:
-        firsts, self._places = distinct(points)
-        self._points, self.size = points.take(firsts, 0), len(firsts)
+    def __init__(self, tile: Tile) -> None:
+        firsts, self._places = distinct(tile.points)
+        self._tile, self.size = tile.take(firsts), len(firsts)
 
-    def with_overlap(self, hops: int, most: int, team: Team) -> Iterator[Array]:
-        yield self._points
+    def with_overlap(self, hops: int, most: int, team: Team) -> Iterator[Tile]:
+        yield self._tile
 
     def spacing(self, team: Team) -> float:
-        points = in_order(self._points, team)[1]
+        points = in_order(self._tile.points, team)[1]
         return float(np.median(_gaps(Tree.of(points), points, team)))
 
     def places(self, tile: int) -> Array:

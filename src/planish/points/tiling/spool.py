@@ -42,6 +42,6 @@ class Spool:
         return np.asarray(np.memmap(self._file, self._dtype, "r+", shape=(self.size,)))
 
     def close(self) -> None:
-        if not isinstance(self._file, io.BytesIO):
+        if self._file and not isinstance(self._file, io.BytesIO):
             getattr(self._file, "raw", self._file).close()  # nothing buffered is worth writing
         self._file = None

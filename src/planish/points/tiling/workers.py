@@ -11,12 +11,13 @@ import numpy as np
 from planish.arrays import Array
 from planish.errors import InputError, PlanishError, require
 from planish.points.estimate import Model
+from planish.points.tiling.index import Tile
 
 _PATIENCE = 60  # seconds to wait for a cluster's first worker
 
 
-def _job(model: Model, points: Array, threads: int) -> Array:
-    return model.estimate(np.require(points, requirements=["C", "W", "A"]), threads)
+def _job(model: Model, points: Array, context: Array | None, threads: int) -> Array:
+    return model.estimate(np.require(points, requirements=["C", "W", "A"]), threads, context)
 
 
 @dataclass(frozen=True)
@@ -24,16 +25,14 @@ class Workers:
     threads: int
     scheduler: str | None = None
 
-    def estimate(self, model: Model, tiles: Iterable[Array]) -> Iterator[tuple[Array, Array]]:
-        """Each tile in turn, with its estimates."""
+    def estimate(self, model: Model, tiles: Iterable[Tile]) -> Iterator[tuple[Array, Array]]:
+        """Each tile's points in turn, with their estimates."""
         if self.scheduler is None:
-            return ((points, _job(model, points, self.threads)) for points in tiles)
+            return ((tile.points, _job(model, *tile, self.threads)) for tile in tiles)
         return _on_cluster(self.scheduler, model, tiles)
 
 
-def _on_cluster(
-    address: str, model: Model, tiles: Iterable[Array]
-) -> Iterator[tuple[Array, Array]]:
+def _on_cluster(address: str, model: Model, tiles: Iterable[Tile]) -> Iterator[tuple[Array, Array]]:
     """A job carries its points, so workers need no shared disk, and a lost job can run again."""
     distributed = require("distributed", "cluster", "Running on a cluster")
     try:
@@ -49,10 +48,10 @@ def _on_cluster(
     try:
         with client:
             client.wait_for_workers(1, timeout=_PATIENCE)
-            for points in tiles:
+            for tile in tiles:
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", "Sending large graph")
-                    pending.append((points, client.submit(_job, model, points, 1, pure=False)))
+                    pending.append((tile.points, client.submit(_job, model, *tile, 1, pure=False)))
                 while len(pending) > 2 * sum(client.nthreads().values()):
                     yield oldest()
             while pending:

@@ -1,0 +1,89 @@
+"""LAS classes and return numbers: which points share a surface, and which must stay."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from planish.arrays import Array
+from planish.errors import InputError
+from planish.formats.names import find
+from planish.points.estimate import FEWEST, Held, Model, hold, unseen
+
+# ASPRS LAS 1.4
+GROUND, LOW_NOISE, HIGH_NOISE = 2, 7, 18
+_VEGETATION = (3, 4, 5)
+_UNCLASSIFIED, _KEY_POINT = 1, 8  # a key point is ground that was chosen for a thinned model
+
+_FOLIAGE = 256  # the group of all vegetation, which no class has
+
+
+def column(fields: Mapping[str, Array], common: str) -> Array | None:
+    """That field, if it holds one byte's worth of whole numbers for each point."""
+    values = fields.get(find(fields, common) or "")
+    if values is None or values.ndim != 1 or values.dtype.kind not in "biuf":
+        return None
+    codes = np.nan_to_num(values).clip(0, 255).astype(np.uint8)
+    return codes if np.array_equal(codes, values) else None
+
+
+def early_returns(fields: Mapping[str, Array]) -> Array | None:
+    """The returns after which their pulse went on, so that they lie on nothing solid."""
+    number, count = column(fields, "return_number"), column(fields, "number_of_returns")
+    return None if number is None or count is None else (number > 0) & (number < count)
+
+
+def label(
+    context: Array, fields: Mapping[str, Array], chosen: Collection[int] | None, asprs: bool
+) -> None:
+    """Set `group` and `held`. Unless the classes are ASPRS's, they only tell points apart."""
+    classes, group, held = column(fields, "classification"), context["group"], context["held"]
+    vegetation = np.zeros(len(context), bool) if (e := early_returns(fields)) is None else e
+    if classes is not None:
+        group[:] = classes
+    if classes is not None and asprs:
+        group[classes == _UNCLASSIFIED], group[classes == _KEY_POINT] = 0, GROUND
+        vegetation = (vegetation & (group == 0)) | np.isin(classes, _VEGETATION)
+    group[vegetation], held[vegetation] = _FOLIAGE, Held.VEGETATION
+    if classes is not None and asprs:
+        held[np.isin(classes, (LOW_NOISE, HIGH_NOISE))] = Held.WITHHELD_OR_NOISE
+    if chosen is not None:
+        if not (name := find(fields, "classification")):
+            raise InputError("it has no classification to choose classes from")
+        held[~np.isin(fields[name], list(chosen))] = Held.NOT_CHOSEN
+    if (withheld := column(fields, "withheld")) is not None:
+        held[withheld > 0] = Held.WITHHELD_OR_NOISE
+
+
+@dataclass(frozen=True)
+class ByClass:
+    """A `Model` that denoises each group apart, so that ground is not drawn up into the shrubs."""
+
+    model: Model
+    finds_strays: bool  # which takes a further run, since a class alone may look scattered
+    whole: int
+    tile: int
+    hops: int
+
+    @classmethod
+    def of(cls, model: Model, strays: bool) -> "ByClass":
+        return cls(model, strays and model.finds_strays, model.whole, model.tile, model.hops)
+
+    def estimate(self, points: Array, threads: int, context: Array | None = None) -> Array:
+        groups = [] if context is None else np.flatnonzero(np.bincount(context["group"]))
+        if context is None or len(groups) == 1:
+            return self.model.estimate(points, threads, context)
+        estimates = unseen(len(points), Held.TOO_FEW)
+        if self.finds_strays:
+            estimates = self.model.estimate(points, threads, context)
+            hold(estimates, slice(None), Held.TOO_FEW)
+            groups = np.setdiff1d(groups, _FOLIAGE)
+        names = ["move", "normal", "noise", "held"]
+        names += [] if self.finds_strays else ["spacing", "thickness", "stray"]
+        for group in groups:
+            rows = np.flatnonzero(context["group"] == group)
+            if len(rows) >= FEWEST:
+                apart = self.model.estimate(points.take(rows, 0), threads, context.take(rows))
+                for name in names:
+                    estimates[name][rows] = apart[name]
+        return estimates

@@ -1,0 +1,169 @@
+"""Recognising a depth camera's frame, and denoising it in disparity space.
+
+That space is (column, row, gain / depth). Planes stay planes in it, rays are parallel, and the
+errors of triangulation are alike at all depths. With a gain that makes them a fraction of a pixel,
+a point's nearest neighbours reach across the terraces of quantised depth.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from planish.arrays import Array, lengths
+from planish.points import neighbours
+from planish.points.estimate import FEWEST, Held, Model, unseen
+from planish.points.sensors import Sensor, context_of
+
+_BINS, _FEWEST_PIXELS = 1 << 15, 16  # of the histogram that shows a lattice; across a frame
+_COHERENT = 0.5  # the least Fourier magnitude of points on a lattice, where 1 is exact
+_WIDEST = 4  # the tangent of half the field of view
+_NOISE = 0.25  # pixels, in disparity space
+_STRETCH = 1.2  # the most that disparity space lengthens depth against width
+_BLOCK = 12  # pixels, over which the noise is measured
+_STRIDE = 4  # pixels to one of the coarse level
+_BLUR = 0.7  # coarse pixels, over which its moves are blended
+_CLOSE, _FLAT = 2 * _NOISE, 0.03  # the RMS move and the thickness at which they count half
+_TOWARDS_CAMERA = np.array([0.0, 0.0, 1.0])
+
+
+@dataclass(frozen=True)
+class Pinhole:
+    centre: Array
+    axes: Array  # as rows: two across the image, and the optical axis
+    pitch: Array  # [2]: a pixel's size on the image plane at depth 1
+    gain: float = 1
+
+    def disparities(self, points: Array) -> Array:
+        """Points in front of the camera, in disparity space."""
+        local = (points - self.centre) @ self.axes.T
+        scaled = np.column_stack([local[:, :2] / self.pitch, np.full(len(local), self.gain)])
+        return scaled / local[:, 2:]
+
+
+def find_pinhole(points: Array, centre: Array, is_frame: bool) -> Pinhole | None:
+    """The camera at `centre`, along an axis, on whose pixels' rays the points lie.
+
+    If they are known to be a frame, its lens may distort the lattice of pixels.
+    """
+    offsets = points - centre
+    forward = int(np.abs(offsets.mean(0)).argmax())
+    for axis in dict.fromkeys((2, forward)):
+        axes = np.roll(np.eye(3), 2 - axis, 0) * np.sign(offsets[0, axis])
+        local = offsets @ axes.T
+        if not (np.abs(local[:, :2]) < _WIDEST * local[:, 2:]).all():
+            continue
+        image = local[:, :2] / local[:, 2:]
+        pitch, coherence = np.transpose([_lattice(values) for values in image.T])
+        # A raster in x and y, such as a terrain model, looks the same from far above.
+        parallel = min(_lattice(values)[1] for values in local[:, :2].T)
+        if 1 - coherence.min() < 0.5 * (1 - parallel) and coherence.min() > _COHERENT:
+            return _with_gain(Pinhole(centre, axes, pitch), points)
+        if is_frame and parallel < _COHERENT:
+            size = neighbours.spacing(np.column_stack([image, np.zeros(len(image))]))
+            return _with_gain(Pinhole(centre, axes, np.full(2, size)), points) if size else None
+    return None
+
+
+def _lattice(values: Array) -> tuple[float, float]:
+    """The period of `values` and how well they keep to it, from their histogram's spectrum."""
+    low, high = np.percentile(values, [0.5, 99.5])
+    if not high - low > 1e-9 * abs(high):
+        return 1, 0
+    counts = np.histogram(values, _BINS, (low, high))[0]
+    padding = 4  # so that a period between two bins of the spectrum keeps its peak
+    spectrum = np.abs(np.fft.rfft(counts, padding * _BINS)) / counts.sum()
+    spectrum[: padding * _FEWEST_PIXELS] = 0
+    peak = int(np.argmax(spectrum > 0.8 * spectrum.max()))  # the first, ahead of its harmonics
+    peak += int(spectrum[peak : peak + 2 * padding].argmax())
+    frequencies = (peak + np.linspace(-0.5, 0.5, 21)) / padding / (high - low)
+    some = values[:: 1 + len(values) // 2000] - low
+    coherences = np.abs(np.exp(2j * np.pi * np.outer(frequencies, some)).mean(1))
+    return 1 / frequencies[coherences.argmax()], coherences.max()
+
+
+def _with_gain(camera: Pinhole, points: Array) -> Pinhole:
+    """With the gain at which the median residual of planes through blocks of pixels is `_NOISE`."""
+    seen = camera.disparities(points)
+    block = _cells(seen, _BLOCK)
+    terms = np.column_stack(
+        [seen - seen[np.unique(block, return_index=True)[1]][block], block >= 0]
+    )
+    moments = np.array([[np.bincount(block, a * b) for a in terms.T] for b in terms.T]).T
+    moments = moments[moments[:, 3, 3] > 0.6 * _BLOCK**2]
+    # The Schur complement of the moments, in which column, row and 1 are eliminated.
+    plane, cross = moments[:, [0, 1, 3]][:, :, [0, 1, 3]], moments[:, [0, 1, 3], 2]
+    squares = moments[:, 2, 2] - np.einsum("bi,bij,bj->b", cross, np.linalg.pinv(plane), cross)
+    residuals = np.sqrt(np.maximum(squares, 0) / moments[:, 3, 3])
+    isotropic = 1 / (camera.pitch.mean() * np.median(seen[:, 2]))
+    residuals = residuals[residuals * isotropic > 1e-3]  # a block within one terrace shows nothing
+    gain = _NOISE / np.median(residuals) if len(residuals) else np.inf
+    return Pinhole(camera.centre, camera.axes, camera.pitch, min(gain, _STRETCH * isotropic))
+
+
+def _cells(seen: Array, size: int) -> Array:
+    """For each point, the number of its square of `size` pixels, counted from 0 without gaps."""
+    column, row = ((seen[:, :2] - seen[:, :2].min(0) + 0.5) // size).astype(np.int64).T
+    return np.unique(row * (column.max() + 1) + column, return_inverse=True)[1]
+
+
+@dataclass(frozen=True)
+class InDisparity:
+    """A `Model` that runs in a camera's disparity space. Points stay on their pixels' rays."""
+
+    model: Model
+    camera: Pinhole
+    finds_strays: bool
+    whole: int
+    tile: int
+    hops: int
+
+    @classmethod
+    def of(cls, model: Model, camera: Pinhole) -> "InDisparity":
+        return cls(model, camera, model.finds_strays, model.whole, model.tile, 3 * model.hops)
+
+    def estimate(self, points: Array, threads: int, context: Array | None = None) -> Array:
+        estimates = unseen(len(points), Held.NO_SURFACE)
+        ahead = (points - self.camera.centre) @ self.camera.axes[2] > 0
+        seen = self.camera.disparities(points[ahead])
+        if len(seen) >= FEWEST:
+            found = self._in_disparity(seen, threads)
+            found["move"][:, 2] += self._coarse(seen, found, threads)
+            estimates[ahead] = self._in_space(points[ahead], seen, found)
+        return estimates
+
+    def _in_disparity(self, seen: Array, threads: int) -> Array:
+        rays = np.broadcast_to(_TOWARDS_CAMERA, seen.shape)
+        return self.model.estimate(seen, threads, context_of(Sensor.DEPTH_CAMERA, rays))
+
+    def _coarse(self, seen: Array, found: Array, threads: int) -> Array:
+        """Further moves in disparity, from denoising every fourth row and column on their own.
+
+        They take out the errors that stereo matching shares among tens of pixels. As in multiscale
+        denoising of images, the coarse result gives only its low frequencies. It cannot resolve
+        detail, so it counts only where it is flat and close to the fine one.
+        """
+        scale, free = (1 / _STRIDE, 1 / _STRIDE, 1), found["held"] == Held.NO
+        column, row = np.round(seen[:, :2] - seen[:, :2].min(0)).T
+        rows = np.flatnonzero(free & (column % _STRIDE == 1) & (row % _STRIDE == 1))
+        if len(rows) < FEWEST:
+            return np.zeros(len(seen))
+        coarse = self._in_disparity(seen[rows] * scale, threads)
+        further = coarse["move"][:, 2] - found["move"][rows, 2]
+        denoised = (seen + found["move"]) * scale
+        values = np.column_stack([further, further**2, coarse["thickness"]])
+        mean, square, thickness = neighbours.blended(denoised[rows], values, denoised, _BLUR).T
+        return free * mean / (1 + (square / _CLOSE**2) ** 2 + (thickness / _FLAT) ** 4)
+
+    def _in_space(self, points: Array, seen: Array, found: Array) -> Array:
+        """Estimates that were made in disparity space, as they are among the `points`."""
+        camera, normals = self.camera, found["normal"].astype(np.float64)
+        depth = camera.gain / seen[:, 2]
+        disparity = np.maximum(seen[:, 2] + found["move"][:, 2], seen[:, 2] / 2)
+        found["move"] = (points - camera.centre) * (seen[:, 2] / disparity - 1)[:, None]
+        # The plane n . (x / z / pitch, y / z / pitch, gain / z) = offset, multiplied through by z.
+        offset = np.einsum("ij,ij->i", normals, seen)
+        normals = np.column_stack([normals[:, :2] / camera.pitch, -offset]) @ camera.axes
+        found["normal"] = normals / lengths(normals)[:, None]
+        found["noise"] *= depth / lengths(normals)
+        found["spacing"] *= depth * camera.pitch.mean()
+        return found
