@@ -65,8 +65,20 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'planish' has no attribute '{name}'")
     if _HOMES[name].startswith("views."):
-        require_photos()
+        try:
+            require_photos()
+        except MissingExtraError as error:
+            return _failing(error)
     return getattr(import_module(f"planish.{_HOMES[name]}"), name)
+
+
+def _failing(error: MissingExtraError) -> Any:
+    """Stands in for what lacks its extra, so that `from planish import *` and `help` work."""
+
+    def unavailable(*arguments: object, **options: object) -> None:
+        raise error
+
+    return unavailable
 
 
 def __dir__() -> list[str]:

@@ -3,12 +3,63 @@
 import argparse
 import json
 import math
+import os
 import sys
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any
+from contextlib import suppress
+from typing import Any, TextIO
+
+from planish.files import writing
 
 _LOG_EVERY = 60  # seconds
+
+
+class OutputClosedError(Exception):
+    """The program that read standard output has had enough, as `head` does."""
+
+
+def prepare_streams() -> None:
+    """Stand in for closed streams. The next file to be opened would get their descriptor."""
+    for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
+        if getattr(sys, name) is None:
+            # Results must not vanish in silence, so writing them still fails.
+            _redirect(descriptor, os.O_WRONLY if name == "stderr" else os.O_RDONLY)
+            setattr(sys, name, os.fdopen(descriptor, "r" if name == "stdin" else "w"))
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+
+
+def _redirect(descriptor: int, mode: int) -> None:
+    """To the null device."""
+    null = os.open(os.devnull, mode)
+    if null != descriptor:
+        os.dup2(null, descriptor)
+        os.close(null)
+
+
+def _write(stream: TextIO, text: str) -> None:
+    try:
+        stream.write(text)
+        stream.flush()
+    except OSError:
+        _redirect(stream.fileno(), os.O_WRONLY)  # or Python tries again at the exit, and complains
+        raise
+
+
+def output(text: str) -> None:
+    """Every result goes through here."""
+    with writing("to standard output"):
+        try:
+            _write(sys.stdout, text)
+        except BrokenPipeError as error:
+            raise OutputClosedError from error
+
+
+def log(line: str) -> None:
+    """To standard error. If that fails, nowhere is left to say so, and the work goes on."""
+    with suppress(OSError):
+        _write(sys.stderr, f"{line}\n")
 
 
 def printable(text: object) -> str:
@@ -17,20 +68,20 @@ def printable(text: object) -> str:
 
 
 def complain(error: object, kind: str = "error") -> None:
-    print(f"planish: {kind}: {printable(error)}", file=sys.stderr)
+    log(f"planish: {kind}: {printable(error)}")
 
 
 def show(title: object, entries: Sequence[tuple[str, object]]) -> None:
-    print(printable(title))
+    output(f"{printable(title)}\n")
     for name, value in entries:
-        print(f"  {name:<10}{printable(value)}")
+        output(f"  {name:<10}{printable(value)}\n")
 
 
 def show_table(rows: Sequence[Sequence[object]]) -> None:
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for first, *rest in cells:
-        print(first.ljust(widths[0]), *map(str.rjust, rest, widths[1:]), sep="  ")
+        output("  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]) + "\n")
 
 
 def show_json(value: Mapping[str, Any]) -> None:
@@ -43,7 +94,7 @@ def show_json(value: Mapping[str, Any]) -> None:
             return [plain(each) for each in item]
         return None if isinstance(item, float) and not math.isfinite(item) else item
 
-    print(json.dumps(plain(value), default=str), flush=True)
+    output(json.dumps(plain(value), default=str) + "\n")
 
 
 class Progress:
@@ -88,7 +139,7 @@ class TrainingLog:
         if time.monotonic() > self._logged + _LOG_EVERY and not self._arguments.quiet:
             self._progress.close()
             mean = self._total / self._count
-            print(f"{stage}, step {step} of {steps}: loss {mean:.4f}", file=sys.stderr)
+            log(f"{stage}, step {step} of {steps}: loss {mean:.4f}")
             self._logged, self._stage = time.monotonic(), ""
 
     def close(self) -> None:

@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,17 +20,19 @@ from planish.cli import (
     train_points,
     train_views,
 )
-from planish.cli.console import complain
-from planish.errors import PlanishError
+from planish.cli.console import OutputClosedError, complain, output, prepare_streams
+from planish.errors import PlanishError, system_errors
 
 FAILED, INTERRUPTED = 1, 130  # argparse exits with 2 for wrong arguments
+OUTPUT_CLOSED = 141  # what a shell reports of a program that SIGPIPE has ended
+_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 class _Completion(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, _: Any, shell: Any, *__: Any) -> None:
         import shtab
 
-        print(shtab.complete(parser, shell))
+        output(shtab.complete(parser, shell) + "\n")
         parser.exit()
 
 
@@ -56,11 +59,11 @@ def parser() -> argparse.ArgumentParser:
 
 
 def run(argv: Sequence[str] | None = None) -> int:
-    arguments = parser().parse_args(argv)
-    if arguments.threads:  # the LAZ codec reads this when it is first used
-        os.environ["RAYON_NUM_THREADS"] = str(arguments.threads)
     try:
-        return int(arguments.run(arguments))
+        with system_errors(PlanishError):
+            return _dispatch(argv)
+    except OutputClosedError:
+        return OUTPUT_CLOSED
     except PlanishError as error:
         complain(error)
     except MemoryError:
@@ -71,10 +74,31 @@ def run(argv: Sequence[str] | None = None) -> int:
     return FAILED
 
 
+def _dispatch(argv: Sequence[str] | None) -> int:
+    try:
+        arguments = parser().parse_args(argv)
+    except SystemExit:
+        output("")  # argparse does not flush its help
+        raise
+    if arguments.threads:  # the LAZ codec reads this when it is first used
+        os.environ["RAYON_NUM_THREADS"] = str(arguments.threads)
+    return int(arguments.run(arguments))
+
+
+def _stop(*_: object) -> None:
+    """Clean up as for Ctrl-C. A closing terminal hangs up twice, which must not cut that short."""
+    for number in _STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)
+    raise KeyboardInterrupt
+
+
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    for number in _STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _stop)
+    prepare_streams()
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # the summary tells of damaged photos
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # planish's own threads do the work
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Importing Numba and PyTorch makes a million objects, which the collector would search again
     # and again, and once more at the exit.
     gc.set_threshold(100_000)
