@@ -8,7 +8,9 @@ import pytest
 
 import planish
 from planish.views.folders import colmap, staging
+from planish.views.folders.locking import locked
 from planish.views.folders.scene import Scene
+from planish.views.folders.writer import Extras, holds_model
 from planish.views.geometry.sparse import Sparse
 
 from staged import camera_at
@@ -53,6 +55,30 @@ def test_an_earlier_result_that_is_the_input_stays(tmp_path):
     write(tmp_path, {"images/a": "1"})
     with pytest.raises(planish.WriteError, match="is an input"):
         write(tmp_path, {"images/b": "2"}, [tmp_path / "images/a"])
+
+
+def test_results_never_lie_among_the_inputs(tmp_path):
+    (tmp_path / "images").mkdir()
+    with pytest.raises(planish.WriteError, match="among them"):
+        write(tmp_path, {"images/a.png": "1"}, [tmp_path / "images/a.jpg"])
+    write(tmp_path, {"images/a.png": "1", "cameras.json": "1"}, [tmp_path / "a.jpg"])
+    assert (tmp_path / "images/a.png").exists()
+
+
+def test_extras_are_made_again_until_they_are_deleted(tmp_path):
+    write(tmp_path, {"mesh.ply": "1", "scene.glb": "1", "undistorted/images/a.png": "1"})
+    assert Extras().with_those_in(tmp_path) == Extras(True, True, True) and holds_model(tmp_path)
+    (tmp_path / "mesh.ply").unlink()
+    shutil.rmtree(tmp_path / "undistorted")
+    assert Extras().with_those_in(tmp_path) == Extras(glb=True)
+
+
+def test_a_second_run_is_refused_and_the_first_leaves_no_trace(tmp_path):
+    with locked(tmp_path / "new/scene"):
+        for _ in range(2):  # a refused run does not take the lock away
+            with pytest.raises(planish.WriteError, match="another run"):
+                planish.reconstruct([], tmp_path / "new/scene")
+    assert not any(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("moves", range(6))

@@ -1,6 +1,7 @@
 """`planish train views` at a tiny size, and the model file."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -56,6 +57,16 @@ def test_all_parts_train_and_an_interrupted_run_ends_alike(data, tmp_path, monke
         loop.train(materials, tmp_path / "b", recipe, *rest, interrupt)
     with pytest.raises(planish.InputError, match="other settings"):
         loop.train(materials, tmp_path / "b", Recipe(seed=1), *rest)
+    with pytest.raises(planish.InputError, match=r"other settings \(others\)"):
+        loop.train(materials, tmp_path / "b", recipe, *rest[:2], PhotoModel.load())
+    for steps, message in (({"tracker": 3}, "finished its 2 steps"), ({"denoiser": 1}, "done 1")):
+        with pytest.raises(planish.InputError, match=message):
+            loop.train(
+                materials, tmp_path / "b", replace(recipe, steps=recipe.steps | steps), *rest
+            )
+    settings = json.loads((tmp_path / "b.work/settings.json").read_text())
+    del settings["others"], settings["backbone weights"]  # as 0.4.0 left them
+    (tmp_path / "b.work/settings.json").write_text(json.dumps(settings))
     loop.train(materials, tmp_path / "b", recipe, *rest)
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
     assert not (tmp_path / "b.work").exists()

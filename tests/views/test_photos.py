@@ -1,4 +1,4 @@
-"""Photos and videos as people bring them."""
+"""Photos as people bring them."""
 
 from pathlib import Path
 
@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageCms
 
 import planish
 from planish.views.photos.gathering import Album
 from planish.views.photos.lenses import checked_intrinsics, expected_lenses
 from planish.views.photos.photo import Photo
 
+from conftest import shared
 from staged import leaves
 
 UPRIGHT = np.zeros((96, 128, 3), np.uint8)
@@ -109,26 +110,112 @@ def test_exif_gives_the_focal_length_and_tells_cameras_apart(tmp_path):
             checked_intrinsics(wrong, photos)
 
 
-def test_a_video_gives_sharp_frames_spread_over_its_motion(tmp_path):
-    writer = cv2.VideoWriter(tmp_path / "pan.avi", cv2.VideoWriter.fourcc(*"MJPG"), 30, (160, 120))
-    for index in range(100):  # it waits for 40 frames, and two frames in three are shaken
-        frame = leaves(1)[:120, 4 * max(index - 40, 0) :][:, :160].copy()
-        writer.write(cv2.blur(frame, (7, 1)) if index % 3 else frame)
-    writer.release()
-    photos = Album.of(tmp_path, frames=6).photos
-    indices = np.array([int(photo.name[-6:]) for photo in photos])
-    assert len(indices) == 6 and not (indices % 3).any() and (indices > 40).sum() >= 4
-    assert f"frame {indices[-1]} at {indices[-1] / 30:.2f} s" in photos[-1].source
-    assert photos[0].pixels()[0].shape == (120, 160, 3)
-
-
-def test_a_broken_video_is_skipped_in_silence(tmp_path, capfd):
-    (tmp_path / "a.mp4").write_bytes(b"\0" * 500)
-    assert "not a video" in Album.of(tmp_path / "a.mp4").skipped[0]
-    assert capfd.readouterr() == ("", "")
-
-
-@pytest.mark.parametrize("array", [np.zeros((64, 64, 2), "u1"), np.full((64, 64, 3), 255.0)])
+@pytest.mark.parametrize(
+    "array",
+    [np.zeros((64, 64, 2), "u1"), np.full((64, 64, 3), 255.0), np.full((64, 64, 3), -1.0), None],
+)
 def test_an_array_that_is_no_photo_is_refused(array):
     with pytest.raises(planish.InputError, match="A photo is"):
         Album.of([array])
+
+
+def test_one_array_and_a_palette_image_are_photos():
+    assert_upright(*Album.of(UPRIGHT).photos)
+    assert_upright(*Album.of([Image.fromarray(UPRIGHT).quantize()]).photos)
+
+
+def failing(name):
+    return Album.of(shared(f"failing/{name}", "views"))
+
+
+def grey(photo):
+    return cv2.cvtColor(photo.pixels()[0], cv2.COLOR_RGB2GRAY).astype(float)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "float_0_to_255.tif",
+        "white_is_zero_16bit.tif",
+        "12_bits_in_16.png",
+        "exif_text_resolution.jpg",
+        "exif_cut_short.png",
+        "exif_garbage.jpg",
+    ],
+)
+def test_odd_files_give_the_picture(name):
+    (photo,) = failing(name).photos
+    assert np.abs(grey(photo) - grey(failing("good_photos").photos[0])).mean() < 5
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize("bits", [8, 10, 12, 14])
+def test_few_bits_in_16_bit_colour_are_scaled_up_with_a_remark(tmp_path, suffix, bits):
+    image = leaves(0, 96, 64)
+    samples = np.rint(image[..., ::-1] * ((2**bits - 1) / 255)).astype(np.uint16)
+    cv2.imwrite(tmp_path / f"a{suffix}", samples)
+    (photo,) = Album.of(tmp_path).photos
+    assert (photo.pixels()[0] == image).all() and f"{2**bits - 1} was taken" in photo.remarks[0]
+
+
+def test_a_dark_photo_stays_dark_and_unclear_levels_are_refused(tmp_path):
+    image = leaves(0, 96, 64)[..., 0]
+    cv2.imwrite(tmp_path / "dark.png", (image // 16).astype(np.uint16) * 257)
+    Image.fromarray(image / np.float32(30)).save(tmp_path / "radiance.tif")
+    Image.fromarray(image - np.float32(128)).save(tmp_path / "signed.tif")
+    album = Album.of(tmp_path)
+    assert (album.photos[0].pixels()[0][..., 0] == image // 16).all()
+    assert ["what is white" in sentence for sentence in album.skipped] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("float_rgb.tif", "32-bit floating-point"), ("thumbnail_first.dng", "RAW")]
+)
+def test_a_refusal_names_its_cause_under_any_extension(tmp_path, name, cause):
+    (tmp_path / "a.tif").write_bytes(shared(f"failing/{name}", "views").read_bytes())
+    for album in (failing(name), Album.of(tmp_path)):
+        assert not album.photos and cause in album.skipped[0]
+
+
+def test_each_page_is_a_photo_and_an_animation_gets_a_remark(tmp_path):
+    first, *rest = images = [Image.fromarray(leaves(0, 96, 64) // n) for n in (1, 2, 3)]
+    for name in ("a.tif", "b.png"):
+        first.save(tmp_path / name, save_all=True, append_images=rest)
+    *pages, animation = Album.of(tmp_path).photos
+    assert [page.name for page in pages] == ["a_001", "a_002", "a_003"]
+    assert all((page.pixels()[0] == image).all() for page, image in zip(pages, images, strict=True))
+    assert "one of the 3 pictures" in animation.remarks[0]
+
+
+def test_bigtiff_is_read(tmp_path):
+    Image.fromarray(UPRIGHT).save(tmp_path / "a.tif", big_tiff=True)
+    assert_upright(Photo.of_file(tmp_path / "a.tif"))
+
+
+def test_a_palette_keeps_its_profile(tmp_path):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    Image.fromarray(UPRIGHT).quantize().save(tmp_path / "a.png", icc_profile=profile)
+    assert Photo.of_file(tmp_path / "a.png").profile == profile
+
+
+@pytest.mark.parametrize(("unit", "resolution"), [(2, 101.6), (3, 40), (4, 4), (5, 0.004)])
+def test_the_focal_plane_in_any_unit(tmp_path, unit, resolution):
+    exif = Image.Exif()
+    exif.get_ifd(0x8769).update({37386: 30.0, 40962: 128, 41486: resolution, 41488: unit})
+    Image.fromarray(UPRIGHT).save(tmp_path / "a.jpg", exif=exif)
+    assert Photo.of_file(tmp_path / "a.jpg").focal == pytest.approx(120)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp"])
+def test_no_damage_to_the_exif_loses_the_pixels(tmp_path, suffix):
+    exif, rng = Image.Exif(), np.random.default_rng(0)
+    exif.update({271: "Maker", 274: 1, 282: 72.0})
+    exif.get_ifd(0x8769).update({37386: 30.0, 40962: 128, 41486: 4.0, 41488: 4, 41989: 26})
+    for _ in range(60):
+        damaged = np.frombuffer(exif.tobytes(), "u1").copy()
+        damaged[rng.integers(6, len(damaged), 3)] = rng.choice([0, 1, 2, 5, 11, 255], 3)
+        block = damaged[: rng.integers(7, 2 * len(damaged))].tobytes()
+        Image.fromarray(UPRIGHT).save(tmp_path / f"a{suffix}", exif=block)
+        pixels = Photo.of_file(tmp_path / f"a{suffix}").pixels()[0]
+        assert pixels.mean() == pytest.approx(UPRIGHT.mean(), abs=2)

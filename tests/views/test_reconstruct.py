@@ -55,6 +55,7 @@ def home(tmp_path_factory):
     (home / "truth/cameras.json").write_text(json.dumps({"frames": frames, "metric": True}))
     Image.fromarray(leaves(9, 300, 400)).save(home / "photos/stranger.jpg")
     (home / "photos/cut.jpg").write_bytes((home / "photos/stranger.jpg").read_bytes()[:9000])
+    (home / "photos/tax return.pdf").touch()
     extras = ["--undistort", "--glb", "--mesh", "--report", str(home / "result/page.html")]
     assert (
         run(["reconstruct", str(home / "photos"), "-o", str(home / "result"), "-q", *extras]) == 0
@@ -93,7 +94,7 @@ def test_a_stranger_is_restored_but_not_posed_and_a_broken_file_is_named(home, r
     assert pixels(home / "result/images/stranger.png").shape == (400, 300, 3)
     assert "stranger" not in (home / "result/cameras.json").read_text()
     summary = result.summary()
-    assert "cut.jpg cannot be read" in summary["skipped"][0] and not summary["warnings"]
+    assert "cut.jpg cannot be read" in summary["skipped"][1] and not summary["warnings"]
     streaks = {view["name"]: view["streak"] for view in summary["views"]}
     assert [streaks[name] for name in NAMES] == pytest.approx([0, 18, 18, 18], abs=1.5)
     assert "<img" not in result._repr_html_()
@@ -151,6 +152,27 @@ def test_the_report_works_by_keyboard_and_keeps_names_as_text(home, open_page):
     assert "No camera" in page.inner_text("#note") and not page.is_visible("#depth")
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     assert trouble == []
+
+
+def test_the_report_names_no_folder_and_no_unrelated_file(home):
+    page = (home / "result/page.html").read_text("utf-8")
+    assert home.name not in page and "tax return" not in page
+    assert "cut.jpg cannot be read" in page and "1 other file beside" in page
+
+
+def test_a_quiet_run_tells_of_skipped_and_unposed_photos(result, monkeypatch, capsys):
+    monkeypatch.setattr(planish, "reconstruct", lambda *_, **__: result)
+    assert run(["reconstruct", "photos", "-o", "scene", "-q"]) == 0
+    out, err = capsys.readouterr()
+    assert not out and "stranger.jpg: it matches no other" in err and "cut.jpg cannot be" in err
+
+
+def test_the_photos_overrule_a_stale_exif():
+    result = planish.reconstruct(shared("failing/resized_stale_exif", "views"))
+    first, last = result.posed[0].camera, result.posed[-1].camera
+    turn = np.degrees(np.linalg.norm(cv2.Rodrigues(last.rotation @ first.rotation.T)[0]))
+    assert first.focal == pytest.approx(287, rel=0.03) and turn == pytest.approx(33, abs=1)
+    assert "contradict the focal length" in result.warnings[0]
 
 
 def test_large_upright_and_transparent_photos_keep_their_grid(tmp_path):
@@ -221,8 +243,10 @@ def test_the_manuals_examples(tmp_path, monkeypatch):
         Image.fromarray(shot.image).save(f"photos/{index}.jpg")
     assert run(commands(ROOT / "docs/reconstructing.md")[1][1:]) == 0
     assert Path("scene/undistorted").exists() and Path("scene.html").exists()
-    exec(blocks(ROOT / "docs/python.md", "python")[-1], {"planish": planish})
-    assert Path("scene/mesh.ply").exists() and not Path("scene/undistorted").exists()
+    names = {"planish": planish}
+    exec(blocks(ROOT / "docs/python.md", "python")[-1], names)
+    assert Path("scene/mesh.ply").exists() and Path("scene/undistorted/images/0.png").exists()
+    assert names["result"].renewed == ["undistorted"]
 
 
 def test_real_photos_under_severe_blur():

@@ -49,9 +49,12 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         show_json({"output": arguments.output, **result.summary(), "seconds": seconds})
     elif arguments.quiet:
-        for warning in result.warnings:
-            complain(warning, "warning")
+        for kind, sentence in result.troubles():
+            complain(sentence, kind)
     else:
+        entries = result.figures() + result.troubles()
+        if result.renewed:
+            entries.append(("renewed", f"{', '.join(result.renewed)}, which the folder had before"))
         show_table(result.table())
-        show(arguments.output, [*result.entries(), ("time", f"{seconds} s")])
+        show(arguments.output, [*entries, ("time", f"{seconds} s")])
     return 0

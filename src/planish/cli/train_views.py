@@ -8,6 +8,7 @@ from typing import Any
 from planish.cli import options
 from planish.cli.console import TrainingLog
 from planish.errors import InputError, require, require_photos
+from planish.files import check_output
 from planish.views.training.recipe import PARTS, PRESETS, Recipe
 
 _EXAMPLES = """\
@@ -48,6 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
     from planish.views.training.loop import train
     from planish.views.training.materials import Materials
 
+    check_output(arguments.output)
     if arguments.output.exists() and not arguments.overwrite:
         raise InputError(f"{arguments.output} exists. Add --overwrite to replace it")
     sizes: dict[str, dict[str, Any]] = {}

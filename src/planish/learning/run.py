@@ -53,6 +53,11 @@ class Run:
         state, saved = {"step": 0, "norm": 0.0}, -np.inf
         if self.resumed:
             state = self.resumed.details["state"]
+            if state["step"] >= steps:
+                raise InputError(
+                    f"{self.checkpoint} has done {state['step']} steps, so the run cannot end "
+                    f"after {steps}. Ask for a longer run, or delete it to start again."
+                )
             for name, tensor in trainee.optimiser_state.items():
                 tensor.copy_(torch.from_numpy(self.resumed.tensors[f"optimiser.{name}"]))
         for step in range(int(state["step"]), steps):

@@ -11,6 +11,7 @@ from planish.arrays import Array
 from planish.formats.names import COLOURS
 from planish.report.page import packed, write_page
 from planish.views.geometry.depth import MEASURED
+from planish.views.photos.gathering import without_folder
 from planish.views.reconstruction import Reconstruction
 from planish.views.view import View
 
@@ -28,7 +29,23 @@ def write_report(path: Path, title: str, result: Reconstruction) -> None:
         "table": result.table(),
         "views": [_view(view, budget) for view in result.views],
     }
-    write_page(path, "photos", title, result.entries(), data)
+    write_page(path, "photos", title, result.figures() + _troubles(result), data)
+
+
+def _troubles(result: Reconstruction) -> list[tuple[str, str]]:
+    """People send the page on, so it names no folder, and no file that only lay by the photos."""
+    skipped = [without_folder(s.sentence, s.file) for s in result.skips if not s.unrelated]
+    if others := len(result.skips) - len(skipped):
+        skipped.append(f"{others} other {'file' if others == 1 else 'files'} beside the photos")
+    return [
+        *(("no camera", f"{_source(v)}: {v.problem}") for v in result.views if not v.camera),
+        *(("skipped", sentence) for sentence in skipped),
+        *(("warning", sentence) for sentence in result.warnings),
+    ]
+
+
+def _source(view: View) -> str:
+    return without_folder(view.source, view.photo.file)
 
 
 def _view(view: View, budget: float) -> dict[str, Any]:
@@ -41,7 +58,7 @@ def _view(view: View, budget: float) -> dict[str, Any]:
     shown = np.True_ if opacity is None else opacity[..., None] > 0
     return {
         "outline": (view.camera.outline() @ _Z_UP).round(4).T.tolist() if view.camera else None,
-        "note": view.problem or view.source,
+        "note": view.problem or _source(view),
         **{name: _jpeg(picture * shown, budget) for name, picture in pictures.items()},
     }
 

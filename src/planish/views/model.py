@@ -16,8 +16,10 @@ from planish.views.networks.backbone import Backbone
 from planish.views.networks.decoder import Decoder
 from planish.views.networks.denoiser import Denoiser
 from planish.views.networks.descriptors import Matcher, Tracker
+from planish.views.networks.tensors import crc_of
 
 SHIPPED = Path(__file__).parent / "weights" / "photos.safetensors"
+_SHIPPED_BACKBONE = "95deb2bf"  # the checksum of DINOv2-small, which that file does not hold
 
 # In the order of training: each part learns on what those before it give.
 NETWORKS: dict[str, type[nn.Module]] = {
@@ -36,7 +38,7 @@ class Part:
     network: Any
     sizes: dict[str, Any]  # the arguments that build it
     recipe: dict[str, Any]
-    backbone: dict[str, str] | None  # the name and the fingerprint, for a part on tokens
+    backbone: dict[str, str] | None  # its `identity`, for a part on tokens
 
 
 @dataclass
@@ -60,9 +62,13 @@ class PhotoModel:
                 f"{path} holds a model of the kind '{stored.kind}', not one for photos"
             )
         try:
-            return cls({n: _part(n, about, stored) for n, about in stored.details["parts"].items()})
+            parts = {n: _part(n, about, stored) for n, about in stored.details["parts"].items()}
         except (LookupError, TypeError, ValueError, RuntimeError) as error:
             raise ModelError(f"{path} is not a model that planish knows") from error
+        for part in parts.values():
+            if part.backbone and Path(path) == SHIPPED:
+                part.backbone.setdefault("checksum", _SHIPPED_BACKBONE)
+        return cls(parts)
 
     def stored(self, precision: torch.dtype = torch.float32) -> Stored:
         tensors = {
@@ -76,13 +82,17 @@ class PhotoModel:
         }
         return Stored(self.kind, tensors, {"parts": about})
 
+    def checksum(self) -> str:
+        """Of all weights."""
+        return crc_of(w for part in self.parts.values() for w in part.network.state_dict().values())
+
     def suited_to(self, backbone: Backbone) -> "PhotoModel":
         """Without the parts that were trained on another backbone."""
         return PhotoModel(
             {
                 name: part
                 for name, part in self.parts.items()
-                if not part.backbone or part.backbone["fingerprint"] == backbone.fingerprint
+                if not part.backbone or backbone.matches(part.backbone)
             }
         )
 

@@ -2,23 +2,31 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
 from planish.devices import torch_device
 from planish.errors import InputError, ModelError, ReconstructionError
+from planish.files import as_path, check_output, writing
 from planish.progress import Progress, no_progress
 from planish.report.page import check_page
 from planish.report.photos import write_report
 from planish.threads import one_torch_thread, thread_count
-from planish.views.folders.writer import Extras, check_room, write_folder, write_images
+from planish.views.arguments import check_count
+from planish.views.folders.locking import locked
+from planish.views.folders.writer import Extras, check_room, holds_model, write_folder, write_images
+from planish.views.geometry.ransac import poselib
 from planish.views.model import PhotoModel
-from planish.views.networks.backbone import DEFAULT, load_backbone
+from planish.views.networks.backbone import load_backbone
+from planish.views.networks.published import DEFAULT
 from planish.views.perception import Perception
 from planish.views.photos.gathering import Album, Source
 from planish.views.photos.lenses import checked_intrinsics
 from planish.views.reconstruction import Reconstruction
 from planish.views.solver import Solver
+
+_MOST_STEPS = 1000
 
 PathLike = str | os.PathLike[str]
 
@@ -41,38 +49,61 @@ def reconstruct(
     progress: Progress = no_progress,
 ) -> Reconstruction:
     """Cameras, depth, a cloud and sharper photos, from a folder, a video, files or arrays."""
+    check_count(frames, "frames", 2)
+    check_count(threads, "threads", 1)
+    if not callable(progress):
+        raise InputError(f"progress must be a function, not {progress!r:.80}")
+    folder = None if output is None else as_path(output, "the output")
+    page = None if report is None else as_path(report, "the report")
     threads, extras = thread_count(threads), Extras(undistort, glb, mesh)
-    if output is None and extras != Extras():
+    if not folder and extras.names():
         raise InputError("undistort, glb and mesh need an output folder")
-    if report is not None:
-        check_page(Path(report), None if output is None else Path(output))
+    _check_outputs(folder, page)
     album = Album.of(photos, frames)
     given = checked_intrinsics(intrinsics, album.photos)
-    if output is not None:
-        check_room(Path(output), album.photos, extras)
-    perception = load_perception(model, backbone, steps, device)
-    if given and perception.backbone.knows_geometry:
-        raise InputError("Depth Anything 3 predicts its own intrinsics, and takes none")
 
-    solver, writing = Solver(perception, threads, progress), partial(progress, "writing")
-    with one_torch_thread():
-        solver.perceive(album)
-        try:
-            result = solver.solve(given)
-        except ReconstructionError as error:
-            said = ". ".join([str(error), *(f"Skipped: {why}" for why in solver.skipped[:5])])
-            if output is None or (Path(output) / "cameras.json").exists():
-                raise ReconstructionError(said) from None
-            write_images(Path(output), solver.views, threads, writing)
-            raise ReconstructionError(
-                f"{said}. Restored photos are in {Path(output) / 'images'}"
-            ) from None
-        if output is not None:
-            write_folder(
-                Path(output), result.views, result.sparse, result.cloud, extras, threads, writing
-            )
-    if report is not None:
-        write_report(Path(report), Path(output or report).resolve().stem, result)
+    with locked(folder) if folder else nullcontext():
+        if folder:
+            check_room(folder, album.photos, extras)
+        perception = load_perception(model, backbone, steps, device)
+        if given and perception.backbone.knows_geometry:
+            raise InputError("Depth Anything 3 predicts its own intrinsics, and takes none")
+        with one_torch_thread():
+            solver = Solver(perception, threads, progress)
+            solver.perceive(album)
+            result = _solve_into(folder, solver, given, extras)
+        if page:
+            write_report(page, (folder or page).resolve().stem, result)
+    return result
+
+
+def _check_outputs(folder: Path | None, page: Path | None) -> None:
+    if folder:
+        check_output(folder, folder=True)
+    if page:
+        with writing(page):
+            check_page(page, folder)
+        in_new_folder = not page.parent.is_dir()  # then it is checked as that folder is
+        check_output(page, folder=in_new_folder)
+
+
+def _solve_into(
+    folder: Path | None, solver: Solver, intrinsics: Sequence[float], extras: Extras
+) -> Reconstruction:
+    """If there is no model, the restored photos are written alone, but never over a model."""
+    progress = partial(solver.progress, "writing")
+    try:
+        result = solver.solve(intrinsics)
+    except ReconstructionError as error:
+        sentences = [str(error), *(f"Skipped: {why}" for why in solver.first_skips())]
+        if folder and not holds_model(folder):
+            write_images(folder, solver.views, solver.threads, progress)
+            sentences.append(f"Restored photos are in {folder / 'images'}")
+        raise ReconstructionError(". ".join(sentences)) from None
+    if folder:
+        result.renewed = write_folder(
+            folder, result.views, result.sparse, result.cloud, extras, solver.threads, progress
+        )
     return result
 
 
@@ -82,12 +113,13 @@ def load_perception(
     steps: int | None = None,
     device: str = "auto",
 ) -> Perception:
-    if steps is not None and not 0 <= steps <= 1000:
-        raise InputError(f"steps must be from 0 to 1000, not {steps}")
+    check_count(steps, "steps", 0, _MOST_STEPS)
     where = torch_device(device)
     with one_torch_thread():
-        whole = PhotoModel.load() if model is None else PhotoModel.load(model)
+        whole = PhotoModel.load() if model is None else PhotoModel.load(as_path(model, "model"))
         frozen = load_backbone(backbone).to(where)
+    if not frozen.knows_geometry:
+        poselib()  # its absence is told before the work
     suited = whole.suited_to(frozen)
     foreign = [p.backbone for n, p in whole.parts.items() if p.backbone and n not in suited.parts]
     if foreign and (model is not None or not frozen.knows_geometry):

@@ -2,16 +2,19 @@
 
 import os
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from planish.cloud import Cloud
+from planish.files import as_path
 from planish.notebook import table
 from planish.threads import one_torch_thread, thread_count
+from planish.views.arguments import check_count
+from planish.views.folders.locking import locked
 from planish.views.folders.writer import Extras, write_folder
 from planish.views.geometry.sparse import Sparse
+from planish.views.photos.gathering import Skip
 from planish.views.view import View
 
 
@@ -20,8 +23,14 @@ class Reconstruction:
     views: list[View]  # one for each readable photo, posed or not
     cloud: Cloud
     sparse: Sparse = field(repr=False)
-    skipped: list[str]  # a sentence for each file that was left out
+    skips: list[Skip]
     warnings: list[str]  # each a reason to doubt the result
+    renewed: list[str] = field(default_factory=list)  # extras made because the folder had them
+
+    @property
+    def skipped(self) -> list[str]:
+        """A sentence for each file that was left out."""
+        return [skip.sentence for skip in self.skips]
 
     @property
     def posed(self) -> list[View]:
@@ -44,9 +53,11 @@ class Reconstruction:
         threads: int | None = None,
     ) -> None:
         """Write the result, or replace an earlier one. Other files in `folder` stay."""
-        with one_torch_thread():
-            how = (Extras(undistort, glb, mesh), thread_count(threads), lambda done, total: None)
-            write_folder(Path(folder), self.views, self.sparse, self.cloud, *how)
+        check_count(threads, "threads", 1)
+        path, asked = as_path(folder, "the folder"), Extras(undistort, glb, mesh)
+        with locked(path), one_torch_thread():
+            how = (asked, thread_count(threads), lambda done, total: None)
+            self.renewed = write_folder(path, self.views, self.sparse, self.cloud, *how)
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -58,10 +69,11 @@ class Reconstruction:
             "views": [view.summary() for view in self.views],
             "skipped": self.skipped,
             "warnings": self.warnings,
+            "renewed": self.renewed,
         }
 
-    def entries(self) -> list[tuple[str, str]]:
-        """The figures, for people."""
+    def figures(self) -> list[tuple[str, str]]:
+        """For people."""
         return [
             ("cameras", f"{len(self.posed)} of {len(self.views)} photos"),
             (
@@ -69,6 +81,11 @@ class Reconstruction:
                 f"{len(self.sparse.points):,}, with a mean error of {self.error:.2f} pixels",
             ),
             ("cloud", f"{len(self.cloud):,} points, at an arbitrary scale"),
+        ]
+
+    def troubles(self) -> list[tuple[str, str]]:
+        """What even a quiet run tells."""
+        return [
             *(("no camera", f"{v.source}: {v.problem}") for v in self.views if not v.camera),
             *(("skipped", sentence) for sentence in self.skipped),
             *(("warning", sentence) for sentence in self.warnings),

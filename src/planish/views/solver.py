@@ -23,8 +23,8 @@ from planish.views.geometry.posing import Posed, pose
 from planish.views.geometry.tracks import link
 from planish.views.networks.encoder import Features
 from planish.views.perception import WORKING_SIDE, Guess, Perception, is_sharp
-from planish.views.photos.gathering import Album
-from planish.views.photos.lenses import expected_lenses
+from planish.views.photos.gathering import Album, Skip
+from planish.views.photos.lenses import expected_lenses, lenses_without_exif
 from planish.views.photos.photo import Photo, resized
 from planish.views.reconstruction import Reconstruction
 from planish.views.view import View
@@ -36,6 +36,8 @@ _LOOSE_TIE, _EXPLAINED = 120, 0.65  # below either, most models of validation sc
 _BENT = 0.15  # the share by which k1 moves a corner, beyond which one term cannot hold a lens
 _CLOSEST = 2048  # the longer side at which sightings are aligned
 _BACKDROP = 128  # what shows through a transparent photo
+_SKIPS_TOLD = 5
+_FILES_NAMED = 3  # in one warning
 
 
 @dataclass
@@ -54,16 +56,16 @@ class Solver:
     threads: int
     progress: Progress = no_progress
     views: list[View] = field(default_factory=list)
-    skipped: list[str] = field(default_factory=list)
+    skips: list[Skip] = field(default_factory=list)
     _seen: list[Any] = field(default_factory=list)  # each view's Look, or the backbone's prediction
     _opacities: list[Array | None] = field(default_factory=list)
 
     def perceive(self, album: Album) -> None:
         results = self._each("deblurring", self._open, album.photos, len(album.photos))
-        self.skipped = album.skipped + [result for result in results if isinstance(result, str)]
+        self.skips = album.skips + [result for result in results if isinstance(result, Skip)]
         opened = [result for result in results if isinstance(result, _Opened)]
         if not opened:
-            raise InputError("; ".join(["there is no photo to work on", *self.skipped[:5]]))
+            raise InputError("; ".join(["there is no photo to work on", *self.first_skips()]))
         shown = [o.guess.image if self.perception.pixels_first else o.pixels for o in opened]
         self.progress("encoding", 0, len(opened))
         features = zip(opened, shown, self.perception.features(shown, self.threads), strict=True)
@@ -72,6 +74,11 @@ class Solver:
         )
         self.views, self._seen = map(list, zip(*described, strict=True))
         self._opacities = [each.opacity for each in opened]
+
+    def first_skips(self) -> list[str]:
+        """As many as an error's message has room for, with unreadable photos first."""
+        skips = sorted(self.skips, key=lambda skip: skip.unrelated)
+        return [skip.sentence for skip in skips[:_SKIPS_TOLD]]
 
     def solve(self, intrinsics: Sequence[float] = ()) -> Reconstruction:
         if self.perception.backbone.knows_geometry:
@@ -97,15 +104,17 @@ class Solver:
                         resized(opacity, view.depth_map.depth.shape[::-1]) < 128
                     ] = 0
         cloud = fuse([view.measured(CLOUD_SIDE) for view in self.views if view.camera])
-        return Reconstruction(self.views, cloud, sparse, self.skipped, self._doubts(posed))
+        return Reconstruction(self.views, cloud, sparse, self.skips, self._doubts(posed))
 
     def _matched(self, intrinsics: Sequence[float]) -> tuple[Posed, dict[int, DepthMap]]:
         looks, photos = self._seen, [view.photo for view in self.views]
         tracks, pairs = link(looks, self.threads, partial(self.progress, "matching"))
         self.progress("placing cameras", 0, 1)
-        lenses = expected_lenses(photos, [look.size for look in looks], intrinsics)
+        sizes = [look.size for look in looks]
+        lenses = expected_lenses(photos, sizes, intrinsics)
+        without_exif = lenses_without_exif(photos, sizes, intrinsics)
         with Team(self.threads) as team:
-            posed = pose(tracks, pairs, lenses, team, self._pictures())
+            posed = pose(tracks, pairs, lenses, team, self._pictures(), without_exif)
         self.progress("placing cameras", 1, 1)
         sweeping = partial(self.progress, "measuring depth")
         return posed, dense(
@@ -139,11 +148,11 @@ class Solver:
             self.progress(stage, len(results), count)
         return results
 
-    def _open(self, photo: Photo) -> _Opened | str:
+    def _open(self, photo: Photo) -> _Opened | Skip:
         try:
             pixels, opacity = photo.pixels(photo.within(WORKING_SIDE))
         except ReadError as error:
-            return str(error)
+            return Skip(photo.file, str(error))
         pixels = _flattened(pixels, opacity)
         return _Opened(photo, pixels, opacity, self.perception.guess(pixels))
 
@@ -159,7 +168,12 @@ class Solver:
         return view, self.perception.look(shown, opened.opacity, features)
 
     def _doubts(self, posed: Posed) -> list[str]:
-        doubts = []
+        doubts = _remarks([view.photo for view in self.views])
+        if posed.exif_overruled:
+            doubts.append(
+                "the photos contradict the focal length in their EXIF, as resized or cropped ones "
+                "often do, so it was not used"
+            )
         if not self.perception.model.denoiser:
             doubts.append(
                 f"no denoiser was used: the model has none for {self.perception.backbone.name}"
@@ -188,6 +202,20 @@ class Solver:
                 "the result is unreliable. Undistort the photos first"
             )
         return doubts
+
+
+def _remarks(photos: Sequence[Photo]) -> list[str]:
+    """Each remark once, with the base names of the files that it is about."""
+    files: dict[str, list[str]] = {}
+    for photo in photos:
+        for remark in photo.remarks:
+            files.setdefault(remark, []).append(photo.file.name if photo.file else photo.source)
+    sentences = []
+    for remark, repeated in files.items():
+        names = list(dict.fromkeys(repeated))
+        more = f" and {len(names) - _FILES_NAMED} more" if names[_FILES_NAMED:] else ""
+        sentences.append(f"in {', '.join(names[:_FILES_NAMED])}{more}, {remark}")
+    return sentences
 
 
 def _flattened(pixels: Array, opacity: Array | None) -> Array:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import poselib
+from scipy.spatial.transform import Rotation
 
 from planish.arrays import Array
 from planish.errors import ReadError
@@ -41,11 +41,12 @@ def write_model(
     images, place = [], np.empty(len(sparse.view), "<u4")
     for view, camera in cameras.items():
         lens = lenses.setdefault(_lens(camera), len(lenses) + 1)
-        rows, pose = np.flatnonzero(sparse.view == view), poselib.CameraPose()
-        pose.R, place[rows] = camera.rotation, np.arange(len(rows))
+        rows = np.flatnonzero(sparse.view == view)
+        place[rows] = np.arange(len(rows))
+        quaternion = Rotation.from_matrix(camera.rotation).as_quat(True, scalar_first=True)
         sightings = np.empty(len(rows), _SIGHTING)
         sightings["pixel"], sightings["point"] = sparse.pixels[rows] + 0.5, sparse.point[rows] + 1
-        header = struct.pack("<I7dI", view + 1, *pose.q, *camera.translation, lens)
+        header = struct.pack("<I7dI", view + 1, *quaternion, *camera.translation, lens)
         name = os.fsencode(names[view]) + b"\0"
         images.append(header + name + struct.pack("<Q", len(rows)) + sightings.tobytes())
 
@@ -86,9 +87,9 @@ def read_cameras(folder: Path) -> dict[str, Camera]:
         matrix = np.array([[fx, 0, cx - 0.5], [0, fy, cy - 0.5], [0, 0, 1]])
         unposed[int(number)] = Camera(int(size[0]), int(size[1]), matrix, np.eye(4), *k1)
     for numbers, lens, name in images:
-        pose, values = poselib.CameraPose(), np.array(numbers, float)
-        pose.q = values[:4]
-        cameras[name] = replace(unposed[int(lens)], world_to_camera=rigid(pose.R, values[4:]))
+        values = np.array(numbers, float)
+        rotation = Rotation.from_quat(values[:4], scalar_first=True).as_matrix()
+        cameras[name] = replace(unposed[int(lens)], world_to_camera=rigid(rotation, values[4:]))
     return cameras
 
 

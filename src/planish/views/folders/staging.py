@@ -4,12 +4,12 @@ import json
 import shutil
 import tempfile
 import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from planish.errors import WriteError
-from planish.files import writing
+from planish.files import check_name, writing
 
 LEDGER = ".planish.json"  # the CRC-32 of each file of the last result
 
@@ -18,10 +18,10 @@ def _checksum(path: Path) -> int:
     return zlib.crc32(path.read_bytes())
 
 
-def _ours(folder: Path) -> set[str]:
-    """The files of the last result that are still as they were written."""
+def _listed(folder: Path) -> dict[str, int]:
+    """The ledger's entries for files that exist inside the folder."""
     if not (folder / LEDGER).exists():
-        return set()
+        return {}
     try:
         listed = json.loads((folder / LEDGER).read_bytes())["files"].items()
     except (ValueError, LookupError, TypeError, AttributeError) as error:
@@ -29,18 +29,31 @@ def _ours(folder: Path) -> set[str]:
     inside = (
         (n, crc) for n, crc in listed if (folder / n).resolve().is_relative_to(folder.resolve())
     )
-    return {n for n, crc in inside if (folder / n).is_file() and _checksum(folder / n) == crc}
+    return {name: crc for name, crc in inside if (folder / name).is_file()}
 
 
-def check(folder: Path, names: Iterable[str], inputs: Collection[Path]) -> set[str]:
+def _ours(folder: Path) -> set[str]:
+    """The files of the last result that are still as they were written."""
+    return {name for name, crc in _listed(folder).items() if _checksum(folder / name) == crc}
+
+
+def last_result(folder: Path) -> set[str]:
+    """The names of its files that are still there, whether they were edited or not."""
+    with writing(folder):
+        return set(_listed(folder))
+
+
+def check(folder: Path, names: Collection[str], inputs: Collection[Path]) -> set[str]:
     """Refuse if writing `names` would destroy anything. Gives the files that may be replaced."""
     with writing(folder):
         ours, read = _ours(folder), {path.resolve() for path in inputs}
         for name in sorted(ours):
             if (folder / name).resolve() in read:
                 raise WriteError(f"{folder / name} is an input. Choose another output folder")
+        _check_apart(folder, names, {*inputs, *read})
         for name in names:
             path = folder / name
+            check_name(folder, path.name)
             blocked = [p for p in path.parents if p.exists() and not p.is_dir()]
             if blocked or (name not in ours and (path.exists() or path.is_symlink())):
                 raise WriteError(
@@ -48,6 +61,17 @@ def check(folder: Path, names: Iterable[str], inputs: Collection[Path]) -> set[s
                     "Move it, or choose another output folder"
                 )
     return ours
+
+
+def _check_apart(folder: Path, names: Collection[str], inputs: Collection[Path]) -> None:
+    """Results among the originals would be taken for photos by the next run."""
+    homes = [home for home in {path.parent for path in inputs} if home.is_dir()]
+    for subfolder in sorted({(folder / name).parent for name in names} - {folder}):
+        if subfolder.is_dir() and any(subfolder.samefile(home) for home in homes):
+            raise WriteError(
+                f"{subfolder} holds inputs, and the results would lie among them. "
+                "Choose another output folder"
+            )
 
 
 @contextmanager

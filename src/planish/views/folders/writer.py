@@ -1,7 +1,8 @@
 """Writing a reconstruction's folder."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from numbers import Integral
 from pathlib import Path
 
 import cv2
@@ -10,6 +11,7 @@ from PIL import Image
 
 from planish.arrays import Array
 from planish.cloud import Cloud
+from planish.errors import InputError
 from planish.formats.writing import write
 from planish.threads import in_parallel
 from planish.views.folders import colmap, staging
@@ -20,7 +22,8 @@ from planish.views.photos.photo import Photo
 from planish.views.view import View
 
 CLOUD_SIDE = 320  # the size of the views that the cloud and the mesh are fused from
-_PINHOLES = "undistorted"
+_PINHOLES, _GLB, _MESH = "undistorted", "scene.glb", "mesh.ply"
+_EXTRAS = {"undistort": _PINHOLES, "glb": _GLB, "mesh": _MESH}
 _AT_ONCE = 3  # large photos, each of which takes up to a gigabyte while it is restored
 _MODEL = (
     "transforms.json",
@@ -36,15 +39,36 @@ class Extras:
     glb: bool = False
     mesh: bool = False
 
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if not (value is None or isinstance(value, Integral | np.bool_)):
+                raise InputError(f"{name} must be True or False, not {value!r:.80}")
+
+    def names(self) -> list[str]:
+        """Of those that are asked for, in the folder."""
+        return [name for option, name in _EXTRAS.items() if getattr(self, option)]
+
+    def with_those_in(self, folder: Path) -> "Extras":
+        """An extra of the last result is made again, so that it is neither lost nor stale."""
+        there = {name.partition("/")[0] for name in staging.last_result(folder)}
+        return replace(self, **{option: True for option, name in _EXTRAS.items() if name in there})
+
 
 def check_room(folder: Path, photos: Sequence[Photo], extras: Extras) -> None:
     """Refuse early what `write_folder` would refuse."""
+    extras = extras.with_those_in(folder)
     exported = [*_MODEL, *(image_of(photo.name) for photo in photos)]
     names = ["cameras.json", "points.ply", *exported, *(n for p in photos for n in maps_of(p.name))]
-    names += [f"{_PINHOLES}/{name}" for name in exported] * extras.undistort
-    staging.check(
-        folder, names + ["scene.glb"] * extras.glb + ["mesh.ply"] * extras.mesh, _files(photos)
-    )
+    if extras.undistort:
+        names += [f"{_PINHOLES}/{name}" for name in exported]
+    names += [name for name in extras.names() if name != _PINHOLES]
+    staging.check(folder, names, _files(photos))
+
+
+def holds_model(folder: Path) -> bool:
+    """Whether there is more of an earlier result than its restored photos."""
+    others = (name for name in staging.last_result(folder) if name != image_of(Path(name).stem))
+    return (folder / "cameras.json").exists() or any(others)
 
 
 def write_images(folder: Path, views: Sequence[View], threads: int, progress: Progress) -> None:
@@ -58,10 +82,12 @@ def write_folder(
     views: Sequence[View],
     sparse: Sparse,
     cloud: Cloud,
-    extras: Extras,
+    asked: Extras,
     threads: int,
     progress: Progress,
-) -> None:
+) -> list[str]:
+    """Gives the extras that were not asked for, and were made because the folder had them."""
+    extras = asked.with_those_in(folder)
     cameras = {index: view.camera for index, view in enumerate(views) if view.camera}
     with staging.staged(folder, _files(view.photo for view in views)) as new:
         _write_views(new, views, extras.undistort, threads, progress)
@@ -79,18 +105,17 @@ def write_folder(
         if extras.glb:
             from planish.views.folders.glb import write_glb
 
-            write_glb(new / "scene.glb", cloud, cameras.values())
+            write_glb(new / _GLB, cloud, cameras.values())
         if extras.mesh:
             from planish.views.geometry.meshing import mesh_of
 
-            write(
-                new / "mesh.ply",
-                mesh_of([views[i].measured(CLOUD_SIDE) for i in cameras], cloud.xyz),
-            )
+            shots = [views[index].measured(CLOUD_SIDE) for index in cameras]
+            write(new / _MESH, mesh_of(shots, cloud.xyz))
+    return [name for name in extras.names() if name not in asked.names()]
 
 
-def _files(photos: Iterable[Photo]) -> list[Path]:
-    return [photo.content for photo in photos if isinstance(photo.content, Path)]
+def _files(photos: Iterable[Photo]) -> set[Path]:
+    return {photo.file for photo in photos if photo.file}
 
 
 def _made(path: Path) -> Path:

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import poselib
 
 from planish.arrays import Array
 from planish.views.geometry.bundle import adjust
 from planish.views.geometry.camera import Camera, rigid
+from planish.views.geometry.ransac import poselib, ransac
 from planish.views.geometry.rig import Rig
-from planish.views.geometry.tracks import Pair, Tracks, ransac
+from planish.views.geometry.tracks import Pair, Tracks
 from planish.views.geometry.triangulation import triangulate
 
 UNKNOWN = 0.2  # the doubt about a focal length from which several are tried
@@ -70,7 +70,7 @@ def _placings(
     for zoom in _ZOOMS[: None if new else 1] if len(rows) >= _FEWEST else ():
         camera = _lens(placed(np.eye(4), zoom).cameras()[view])
         sighted = (tracks.pixels[rows], rig.points[tracks.track[rows]], camera)
-        pose, result = poselib.estimate_absolute_pose(*sighted, ransac(max_reproj_error=_REACH))
+        pose, result = poselib().estimate_absolute_pose(*sighted, ransac(max_reproj_error=_REACH))
         if result["num_inliers"] >= max(_FEWEST, _LEAST_SHARE * len(rows)):
             yield placed(rigid(pose.R, pose.t), zoom)
         if result["num_inliers"] >= max(_PLENTY, _CLEAR_SHARE * len(rows)) and not new:
@@ -102,7 +102,8 @@ def relative_pose(rig: Rig, tracks: Tracks, a: int, b: int) -> tuple[Array, Arra
     """The pose of b from a, with the rows in a that it explains, their parallax and their depth."""
     cameras, rows = rig.cameras(), tracks.shared(a, b)
     pixels, lenses = [tracks.pixels[r] for r in rows], [_lens(cameras[view]) for view in (a, b)]
-    pose, result = poselib.estimate_relative_pose(*pixels, *lenses, ransac(max_epipolar_error=2.0))
+    limits = ransac(max_epipolar_error=2.0)
+    pose, result = poselib().estimate_relative_pose(*pixels, *lenses, limits)
     fits = np.array(result["inliers"], bool)
     left, right = cameras[a].rays(pixels[0][fits]) @ pose.R.T, cameras[b].rays(pixels[1][fits])
     cross = np.linalg.norm(np.cross(left, right), axis=1)

@@ -25,20 +25,49 @@ _TIES = 2  # pairs for each view, below which wrong models score almost as well 
 _WIDE = np.radians(8)  # the parallax from which a pair is as good a start as any
 # More freedom always fits a little better. These gains in score show that it is needed.
 _DISTORTED, _ZOOMED = 1.01, 1.05
+# EXIF's focal length gives way to one that differs by this factor, if the score gains that much.
+_OTHER_FOCAL, _OVERRULING = 1.2, 1.01
 
 Result = tuple[float, Rig]  # with its score
 
 
-def solve(tracks: Tracks, pairs: Sequence[Pair], lenses: Lenses, team: Team) -> Rig | None:
-    score, best = _best(_raced(tracks.thinned(_RACING), pairs, lenses, team))
-    if not score:
-        return None
-    rig = replace(
-        Rig.blank(best.lenses, tracks), changes=best.changes, poses=best.poses, posed=best.posed
-    )
+def solve(
+    tracks: Tracks, pairs: Sequence[Pair], lenses: Lenses, team: Team, without_exif: Lenses | None
+) -> tuple[Rig | None, Lenses]:
+    """The model, and the lenses that it started from.
+
+    Adjustment does not undo a wrong focal length, which EXIF often has after resizing or cropping.
+    So a model `without_exif` competes, and wins if the photos clearly favour its focal length.
+    """
+    thinned = tracks.thinned(_RACING)
+    score, rig = _best(_raced(thinned, pairs, lenses, team))
+    score, rig = _completed(rig, tracks, pairs) if score else (0, rig)
+    if without_exif:
+        rival_score, rival = _best(_raced(thinned, pairs, without_exif, team))
+        if rival_score and (not score or _contradicts(rival, lenses)):
+            rival_score, rival = _completed(rival, tracks, pairs)
+            # If even the model that started from EXIF has left it, a tie is enough.
+            needed = 1 / _OVERRULING if _contradicts(rig, lenses) else _OVERRULING
+            if rival_score > needed * score and _contradicts(rival, lenses):
+                return rival, without_exif
+    return rig if score else None, lenses
+
+
+def _completed(start: Rig, tracks: Tracks, pairs: Sequence[Pair]) -> Result:
+    """With all views and all tracks, and with distortion if that helps."""
+    blank = Rig.blank(start.lenses, tracks)
+    rig = replace(blank, changes=start.changes, poses=start.poses, posed=start.posed)
     grow(rig, tracks, pairs, len(rig.posed))
     score, bent = settle(rig, tracks, 25, 1, effort=3), rig.copy()
-    return bent if settle(bent, tracks, 15, 2, effort=3) > _DISTORTED * score else rig
+    bent_score = settle(bent, tracks, 15, 2, effort=3)
+    return (bent_score, bent) if bent_score > _DISTORTED * score else (score, rig)
+
+
+def _contradicts(rig: Rig, lenses: Lenses) -> bool:
+    """Whether some posed view's focal length is far from one that `lenses` claim to know."""
+    claimed = rig.posed & (lenses.doubt[lenses.of_view, 0] < UNKNOWN)
+    ratios = rig.optics()[:, 0] / [camera.focal for camera in lenses.cameras]
+    return bool((np.abs(np.log(ratios[claimed])) > np.log(_OTHER_FOCAL)).any())
 
 
 def polish(rig: Rig, tracks: Tracks) -> None:

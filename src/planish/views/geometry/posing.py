@@ -31,6 +31,7 @@ class Posed:
     unposed: dict[int, str]  # why
     scale: float  # by which the lengths that were found are multiplied
     explained: float = 1  # the share of the posed views' sightings that fit
+    exif_overruled: bool = False
 
     @classmethod
     def normalised(
@@ -52,6 +53,7 @@ def pose(
     lenses: Lenses,
     team: Team,
     pictures: Iterable[Mapping[int, Array]] = (),
+    without_exif: Lenses | None = None,
 ) -> Posed:
     """`pictures` are grey images of some views, coarse ones first, to align the sightings on."""
     count = len(lenses.cameras)
@@ -70,7 +72,7 @@ def pose(
         raise ReconstructionError(
             "the photos that match are copies of one view. Add views from other places"
         )
-    rig = solve(tracks, pairs, lenses, team)
+    rig, lenses = solve(tracks, pairs, lenses, team, without_exif)
     if turning_misfit(tracks, pairs, lenses, rig) < _TURNING:
         raise ReconstructionError(
             "the camera only turns, so the photos hold no depth. Move sideways between photos"
@@ -93,7 +95,8 @@ def pose(
         if view not in cameras
     }
     explained = float(rig.fits[rig.posed[tracks.view]].mean())
-    return replace(Posed.normalised(cameras, sparse, unposed), explained=explained)
+    posed = Posed.normalised(cameras, sparse, unposed)
+    return replace(posed, explained=explained, exif_overruled=lenses is without_exif)
 
 
 def _sharpened(

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import poselib
 import torch
 from torch.nn import functional
 
@@ -14,6 +13,7 @@ from planish.threads import in_parallel
 from planish.views.geometry.keypoints import Keypoints
 from planish.views.geometry.look import Look
 from planish.views.geometry.matching import Found, anchors, match
+from planish.views.geometry.ransac import poselib, ransac
 
 _PARTNERS = 9  # the most alike views that each view is matched with
 _EPIPOLAR = 3.0  # pixels
@@ -68,10 +68,6 @@ class Pair:
     matches: int
 
 
-def ransac(**limits: float) -> dict[str, float]:
-    return {"min_iterations": 100, "max_iterations": 3000, "success_prob": 0.999, **limits}
-
-
 def link(
     looks: Sequence[Look], threads: int, progress: Callable[[int, int], None]
 ) -> tuple[Tracks, list[Pair]]:
@@ -94,7 +90,8 @@ def link(
         right = np.vstack([in_b.pixels[in_b.sure], starts[b].pixels[in_a.sure]])
         if len(left) < _FEWEST:
             return None
-        _, result = poselib.estimate_fundamental(left, right, ransac(max_epipolar_error=_EPIPOLAR))
+        limits = ransac(max_epipolar_error=_EPIPOLAR)
+        _, result = poselib().estimate_fundamental(left, right, limits)
         fits = np.array(result["inliers"])
         # Matches that crowd together are right or wrong together, so places are counted.
         places = min(len(np.unique(side[fits] // _PLACE @ (1, 1000))) for side in (left, right))

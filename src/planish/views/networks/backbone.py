@@ -2,9 +2,7 @@
 
 import os
 import re
-import zlib
 from collections.abc import Mapping
-from pathlib import Path
 
 import cv2
 import safetensors
@@ -13,21 +11,14 @@ import torch
 from torch import Tensor, nn
 
 from planish.arrays import Array
-from planish.errors import ModelError
+from planish.errors import ModelError, system_errors
+from planish.files import as_path
 from planish.views.geometry.camera import Camera
 from planish.views.networks.da3 import CameraHead, DenseHead, camera_from_rays, decoded_camera
 from planish.views.networks.encoder import PATCH, Build, Encoder, Features
-from planish.views.networks.tensors import as_tensor
+from planish.views.networks.published import DEFAULT, PUBLISHED, WEIGHTS
+from planish.views.networks.tensors import as_tensor, crc_of
 
-DEFAULT = "dinov2-small"
-PUBLISHED = {
-    DEFAULT: "facebook/dinov2-small",
-    "da3-small": "depth-anything/DA3-SMALL",
-    "da3-base": "depth-anything/DA3-BASE",
-    "da3-large": "depth-anything/DA3-LARGE-1.1",
-    "da3-giant": "depth-anything/DA3-GIANT-1.1",
-}
-_WEIGHTS = "model.safetensors"
 _LEVELS = {12: (5, 7, 9, 11), 24: (11, 15, 19, 23), 40: (19, 27, 33, 39)}  # by number of blocks
 _SIDES = {False: 448, True: 504}  # of the longer side, without and with geometry heads
 
@@ -67,8 +58,19 @@ class Backbone(nn.Module):
                 self.cam_dec = CameraHead(self.encoder.channels)
         self.load_state_dict({key: w.float() for key, w in own.items()}, assign=True)
         self.requires_grad_(False)
-        gains = torch.cat([w.float() for key, w in sorted(own.items()) if key.endswith("gamma")])
-        self.fingerprint = f"{zlib.crc32(gains.numpy().tobytes()):08x}"
+        self.checksum = crc_of(tensor for _, tensor in sorted(own.items()))
+        self.fingerprint = crc_of(t for key, t in sorted(own.items()) if key.endswith("gamma"))
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """What a model keeps of the backbone that it was trained on."""
+        return {"name": self.name, "fingerprint": self.fingerprint, "checksum": self.checksum}
+
+    def matches(self, identity: Mapping[str, str]) -> bool:
+        """Models up to 0.4.0 have only the fingerprint, which covers the LayerScale gains alone."""
+        if "checksum" in identity:
+            return identity["checksum"] == self.checksum
+        return identity["fingerprint"] == self.fingerprint
 
     @property
     def knows_geometry(self) -> bool:
@@ -97,31 +99,19 @@ class Backbone(nn.Module):
 
 def load_backbone(name: str | os.PathLike[str] = DEFAULT) -> Backbone:
     """A published backbone, fetched on first use, or the one in a folder."""
-    path = _fetched(str(name)) if name in PUBLISHED else Path(name) / _WEIGHTS
-    if not path.is_file():
-        raise ModelError(
-            f"{name} is neither a folder with {_WEIGHTS} nor one of {', '.join(PUBLISHED)}"
-        )
+    folder = as_path(name, "backbone")
+    published = PUBLISHED.get(name) if isinstance(name, str) else None
+    path = published.fetch() if published else folder / WEIGHTS
+    with system_errors(ModelError):
+        if not path.is_file():
+            raise ModelError(
+                f"{name} is neither a folder with {WEIGHTS} nor one of {', '.join(PUBLISHED)}"
+            )
     try:
-        return Backbone(Path(name).name, safetensors.torch.load_file(path))
+        return Backbone(folder.name, safetensors.torch.load_file(path))
     except (OSError, safetensors.SafetensorError, KeyError, RuntimeError) as error:
         detail = " ".join(str(error).split())
         raise ModelError(f"{path} holds neither DINOv2 nor Depth Anything 3: {detail}") from error
-
-
-def _fetched(name: str) -> Path:
-    import huggingface_hub as hub
-
-    repository = PUBLISHED[name]
-    if isinstance(known := hub.try_to_load_from_cache(repository, _WEIGHTS), str):
-        return Path(known)
-    try:
-        return Path(hub.hf_hub_download(repository, _WEIGHTS))
-    except OSError as error:
-        raise ModelError(
-            f"cannot fetch {repository} from the Hugging Face hub. Put its {_WEIGHTS} in a folder, "
-            "and give that as the backbone"
-        ) from error
 
 
 def _renamed(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:

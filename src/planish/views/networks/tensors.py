@@ -1,5 +1,7 @@
 """Images as tensors, and the precision that networks run in."""
 
+import zlib
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from functools import cache
 
@@ -33,3 +35,11 @@ def _native_bfloat16(kind: str) -> bool:
 def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
     """Products in bfloat16 where the hardware has it, which is about three times as fast."""
     return torch.autocast(device.type, torch.bfloat16, _native_bfloat16(device.type))
+
+
+def crc_of(tensors: Iterable[Tensor]) -> str:
+    """The CRC-32 of their values as float32."""
+    crc = 0
+    for tensor in tensors:
+        crc = zlib.crc32(tensor.detach().float().cpu().contiguous().numpy().data, crc)
+    return f"{crc:08x}"

@@ -1,6 +1,7 @@
 """What is known of each photo's lens before any matching."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -34,12 +35,21 @@ def expected_lenses(
     )
 
 
+def lenses_without_exif(
+    photos: Sequence[Photo], sizes: Sequence[tuple[int, int]], given: Sequence[float]
+) -> Lenses | None:
+    """As if no photo's EXIF had a focal length. None if that would change nothing."""
+    if given or not any(photo.focal for photo in photos):
+        return None
+    return expected_lenses([replace(photo, focal=None) for photo in photos], sizes, given)
+
+
 def checked_intrinsics(
     given: float | Sequence[float] | None, photos: Sequence[Photo]
 ) -> list[float]:
     try:
         values = [] if given is None else np.array(given, float).ravel().tolist()
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         values = [np.nan]
     if (
         len(values) not in (0, 1, 4, 5)

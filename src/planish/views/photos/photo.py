@@ -1,28 +1,20 @@
 """One photo: upright 8-bit pixels, read when they are needed, and what its EXIF says."""
 
-import io
-import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from numbers import Real
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import cv2
 import numpy as np
-import pi_heif
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import Image
 
 from planish.arrays import Array
 from planish.errors import ReadError
+from planish.views.photos import stills, tiff
+from planish.views.photos.exif import Exif
+from planish.views.photos.levels import remarks_on
+from planish.views.photos.stills import Encoding
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".heic", ".heif", ".tif", ".tiff", ".webp")
-_FORMATS = ("JPEG", "PNG", "HEIF", "TIFF", "WEBP")
 _SMALLEST, _NARROWEST = 64, 8  # pixels on a side; longer side over shorter
-_FILM_DIAGONAL = math.hypot(36, 24)
-_MILLIMETRES = {2: 25.4, 3: 10.0}  # in each unit of FocalPlaneResolutionUnit
-
-pi_heif.register_heif_opener()
 
 
 @dataclass
@@ -34,22 +26,47 @@ class Photo:
     lens: tuple[object, ...] = ()  # equal for photos of one camera at one zoom
     focal: float | None = None  # in pixels
     profile: bytes | None = None  # ICC
+    file: Path | None = None  # the image or the video that it comes from
+    encoding: Encoding = field(default_factory=Encoding)
+    remarks: list[str] = field(default_factory=list)  # on its file: what was inferred or is lost
 
     @classmethod
     def of_file(cls, path: Path) -> "Photo":
-        """Reads the header alone."""
-        with _decoding(path), Image.open(path, formats=_FORMATS) as image:
-            exif, (width, height) = image.getexif(), image.size
-            # Pillow's TIFF reader has already turned the size.
-            if exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8) and image.format != "TIFF":
-                width, height = height, width
-            tags = {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
-            named = {ExifTags.TAGS.get(tag, ""): value for tag, value in tags.items()}
-            profile = image.info.get("icc_profile") if image.mode.startswith("RGB") else None
-        names = ("Make", "Model", "LensModel", "FocalLength", "FocalLengthIn35mmFilm")
-        lens = tuple(str(named.get(name)) for name in names)
-        focal = _focal(named, width, height)
-        return cls(path.stem, str(path), path, (width, height), lens, focal, profile)
+        """The first picture in it."""
+        return cls.all_in(path)[0]
+
+    @classmethod
+    def all_in(cls, path: Path) -> list["Photo"]:
+        """One for each page of a TIFF, and the main picture of any other file."""
+        with stills.opened(path, str(path)) as image:
+            if image.format != "TIFF":
+                return [cls._of_image(image, path, path.stem, str(path))]
+            pages, photos = tiff.pages(image), []
+            if not pages:
+                raise ReadError(f"{path} holds only a thumbnail, as a RAW file does")
+            for number, page in enumerate(pages, 1):
+                image.seek(page)
+                name, source = path.stem, str(path)
+                if len(pages) > 1:
+                    name, source = f"{name}_{number:03}", f"{source}, page {number}"
+                photos.append(cls._of_image(image, path, name, source, page))
+            return photos
+
+    @classmethod
+    def _of_image(
+        cls, image: Image.Image, path: Path, name: str, source: str, page: int = 0
+    ) -> "Photo":
+        exif, paged = Exif.of(image), image.format == "TIFF"
+        white = stills.white_of(image, path, source)
+        # TIFF's decoders turn the picture themselves.
+        encoding = Encoding(page, 1 if paged else exif.orientation, white)
+        size, remarks = encoding.upright_size(image.size), remarks_on(white)
+        if exif.damaged:
+            remarks.append("the EXIF is damaged, so the orientation and the lens may be lost")
+        if not paged and (count := stills.picture_count(image)) > 1:
+            remarks.append(f"only one of the {count} pictures in the file is used")
+        lens, focal, profile = exif.lens, exif.focal(*size), stills.rgb_profile(image)
+        return cls(name, source, path, size, lens, focal, profile, path, encoding, remarks)
 
     def __post_init__(self) -> None:
         if min(self.size) < _SMALLEST or max(self.size) > _NARROWEST * min(self.size):
@@ -70,32 +87,12 @@ class Photo:
     def pixels(self, size: tuple[int, int] | None = None) -> tuple[Array, Array | None]:
         """[H, W, 3] RGB bytes at that size or in full, and the opacity if any is lacking."""
         size = size or self.size
-        pixels = self.content if isinstance(self.content, np.ndarray) else self._decoded(size)
-        pixels = resized(pixels, size)
+        if isinstance(self.content, np.ndarray):
+            pixels = resized(self.content, size)
+        else:
+            pixels = resized(self.encoding.decode(self.content, self.source, size), size)
         opacity = pixels[..., 3] if pixels[..., 3:].min(initial=255) < 255 else None
         return np.ascontiguousarray(pixels[..., :3]), opacity
-
-    def _decoded(self, size: tuple[int, int]) -> Array:
-        file = io.BytesIO(self.content) if isinstance(self.content, bytes) else self.content
-        with _decoding(self.source), Image.open(file, formats=_FORMATS) as image:  # type: ignore[arg-type]
-            shrink = max(image.size) // max(size)
-            # JPEG can be decoded smaller. That keeps the pixel grid only if the sides divide.
-            for factor in (8, 4, 2):
-                if factor <= shrink and not any(side % factor for side in image.size):
-                    image.draft(None, (image.width // factor, image.height // factor))
-                    break
-            upright = ImageOps.exif_transpose(image)
-            if upright.mode[0] in "IF":
-                return as_bytes(np.asarray(upright))
-            return np.asarray(upright.convert("RGBA" if upright.has_transparency_data else "RGB"))
-
-
-def as_bytes(pixels: Array) -> Array:
-    """[H, W, 3 or 4] bytes from grey or colour, of 8 or 16 bits or from 0 to 1."""
-    if pixels.dtype != np.uint8:
-        scaled = pixels * (255 if pixels.dtype.kind == "f" else 1 / 257)
-        pixels = np.clip(np.rint(np.nan_to_num(scaled)), 0, 255).astype(np.uint8)
-    return np.repeat(pixels[..., None], 3, 2) if pixels.ndim == 2 else pixels
 
 
 def resized(image: Array, size: tuple[int, int]) -> Array:
@@ -103,29 +100,3 @@ def resized(image: Array, size: tuple[int, int]) -> Array:
         return image
     shrinks = size[0] < image.shape[1]
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)
-
-
-@contextmanager
-def _decoding(source: object) -> Iterator[None]:
-    try:
-        yield
-    except UnidentifiedImageError as error:
-        raise ReadError(f"{source} is not a JPEG, PNG, HEIC, TIFF or WebP image") from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
-        raise ReadError(f"{source} cannot be read: {error}") from error
-    except Image.DecompressionBombError as error:
-        raise ReadError(f"{source} has more than 178 megapixels") from error
-
-
-def _focal(tags: dict[str, object], width: int, height: int) -> float | None:
-    def number(name: str) -> float:
-        value = tags.get(name)
-        return float(value) if isinstance(value, Real) else 0
-
-    focal = number("FocalLengthIn35mmFilm") / _FILM_DIAGONAL * math.hypot(width, height)
-    taken = max(number("ExifImageWidth"), number("ExifImageHeight"))
-    if not focal and taken:
-        unit = _MILLIMETRES.get(int(number("FocalPlaneResolutionUnit") or 2), math.inf)
-        focal = number("FocalLength") * number("FocalPlaneXResolution") / unit
-        focal *= max(width, height) / taken
-    return focal if 0.1 < focal / max(width, height) < 100 else None

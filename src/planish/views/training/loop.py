@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from planish.errors import InputError
-from planish.files import writing
+from planish.files import replacing, writing
 from planish.learning.muon import Muon
 from planish.learning.run import Run, rate_share
 from planish.storage import Stored
@@ -55,9 +55,12 @@ def train(
     Finished parts, checkpoints and examples are kept in a folder beside `output` until then.
     """
     folder = output.with_name(output.name + ".work")
-    about = {**asdict(recipe), "steps": None, "data": materials.names, "parts": sorted(parts)}
-    _claim(folder, json.dumps({**about, "backbone": backbone.fingerprint}))
     model = PhotoModel(dict(others.suited_to(backbone).parts)).to(device_of(backbone))
+    taken = PhotoModel({name: part for name, part in model.parts.items() if name not in parts})
+    settings = {**asdict(recipe), "steps": None, "data": materials.names, "parts": sorted(parts)}
+    settings |= {"backbone": backbone.fingerprint, "backbone weights": backbone.checksum}
+    _claim(folder, {**settings, "others": taken.checksum()})
+    _check_finished(folder, recipe, parts)
     examples = Examples(materials, recipe, model, backbone, folder)
     for name in [name for name in NETWORKS if name in parts]:
         path = folder / f"{name}.safetensors"
@@ -68,17 +71,36 @@ def train(
     shutil.rmtree(folder)
 
 
-def _claim(folder: Path, settings: str) -> None:
-    note = folder / "settings.json"
-    if not folder.exists():
-        with writing(folder):
-            folder.mkdir()
-            note.write_text(settings)
-    elif not note.exists() or note.read_text() != settings:
-        raise InputError(
-            f"{folder} is from a run with other settings. "
-            "Repeat them to resume, or delete it to start again."
-        )
+def _claim(folder: Path, settings: dict[str, Any]) -> None:
+    """Make the folder, or check that it is this run's. Those of 0.4.0 note fewer settings."""
+    note, text = folder / "settings.json", json.dumps(settings)
+    with writing(folder):
+        if folder.exists():
+            try:
+                before, now = dict(json.loads(note.read_text())), json.loads(text)
+            except (FileNotFoundError, TypeError, ValueError) as error:
+                raise InputError(f"{folder} is in the way, and is no run to resume") from error
+            if changed := [name for name in before if before[name] != now.get(name)]:
+                raise InputError(
+                    f"{folder} is from a run with other settings ({', '.join(changed)}). "
+                    "Repeat them to resume, or delete it to start again."
+                )
+        folder.mkdir(exist_ok=True)
+    with replacing(note) as scratch:
+        scratch.write_text(text)
+
+
+def _check_finished(folder: Path, recipe: Recipe, parts: Sequence[str]) -> None:
+    """A finished part cannot change its length, since later parts and examples build on it."""
+    for name in parts:
+        if (path := folder / f"{name}.safetensors").exists():
+            done = PhotoModel.load(path).parts[name].recipe["steps"]
+            if done != recipe.steps_of(name):
+                raise InputError(
+                    f"the {name} in {folder} has finished its {done} steps, so it cannot have "
+                    f"{recipe.steps_of(name)}. Give --steps {name}={done} to resume, or delete "
+                    "that folder to start again."
+                )
 
 
 def train_part(
@@ -121,8 +143,7 @@ def _fresh(name: str, examples: Examples) -> Part:
         if not earliest <= network.stop <= backbone.encoder.latest_stop:
             raise InputError(f"stop must be from {earliest} to {backbone.encoder.latest_stop}")
         network.unit.fill_(float(examples.latents(0, network.stop)[1].tokens.std(1).median()))
-    made_for = {"name": backbone.name, "fingerprint": backbone.fingerprint}
-    return Part(network, sizes, {}, made_for if name in ON_TOKENS else None)
+    return Part(network, sizes, {}, backbone.identity if name in ON_TOKENS else None)
 
 
 def _denoiser_sizes(recipe: Recipe, backbone: Backbone) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from planish.errors import InputError
 from planish.points.evaluation.references import read_shape
 from planish.points.mesh import Mesh
 from planish.views.folders.scene import Scene
-from planish.views.photos.photo import SUFFIXES, Photo
+from planish.views.photos.photo import Photo
+from planish.views.photos.stills import SUFFIXES
 from planish.views.simulation.props import Part, Prop, furniture, standing
 from planish.views.simulation.scenes import Workshop
 
@@ -39,7 +40,7 @@ class Materials:
                 waiting += sorted((p for p in path.iterdir() if p.name[0] != "."), reverse=True)
                 continue
             elif suffix in SUFFIXES:
-                photos.append(Photo.of_file(path))
+                photos += Photo.all_in(path)
             elif suffix == ".sh3f":
                 props += furniture(path)
             elif suffix in (".ply", ".obj", ".off"):
