@@ -10,6 +10,7 @@ import pytest
 import trimesh
 
 import planish
+from planish.formats.crs import units_of
 from planish.formats.registry import FORMATS
 
 from conftest import shared, shared_files
@@ -139,6 +140,9 @@ def test_any_format_converts_to_any_other(name, tmp_path):
         planish.write(tmp_path / f"out{suffix}", cloud)
         after = planish.read(tmp_path / f"out{suffix}").xyz
         after = after[np.isfinite(after).all(1) & (np.abs(after) > 1e-30).any(1)]
+        if suffix == ".e57":  # it is in metres
+            across, up = units_of(cloud)
+            after = after / (across or 1, across or 1, up or across or 1)
         size = np.ptp(points, axis=0).max() if len(points) else 0
         assert after == pytest.approx(points, rel=1e-7 * (suffix == ".bin"), abs=1e-6 * (size or 1))
 

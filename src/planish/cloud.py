@@ -18,6 +18,8 @@ class Origin:
     format: str = ""
     description: str = ""  # for people, such as "LAZ 1.4, point format 6"
     records: list[str] = field(default_factory=list)  # what no other format can hold
+    # What the reader inferred or found amiss. Complete once the whole file has been read.
+    notes: list[str] = field(default_factory=list)
     gridded: bool = False  # a point's row is its place in an image
     indexed: bool = False  # other records refer to points by row
     limits: tuple[Array, Array] | None = None  # of the coordinates that the file can store
@@ -27,6 +29,11 @@ class Origin:
     # [scans, 3] float64: where the sensor stood, in the cloud's coordinates; NaN if not stated.
     # A point's scan is `Cloud.raw["scan"]` where that exists, or else 0.
     viewpoints: Array | None = None
+    standard_time: bool = False  # `gps_time` is adjusted standard GPS time, not that of a week
+
+    def portable(self, chunk: "Cloud") -> dict[str, Array]:
+        """The fields of `chunk` with the meaning that they have in other formats."""
+        return chunk.fields
 
 
 @dataclass(eq=False)
@@ -57,7 +64,13 @@ class Cloud:
         """Those rows, without the faces, grid or other records that go by row number."""
         cloud, origin = replace(self.part(rows), faces=None), self.origin
         if origin and (origin.indexed or origin.gridded):
-            cloud.origin = Origin(records=origin.records, viewpoints=origin.viewpoints)
+            cloud.origin = Origin(
+                records=origin.records,
+                notes=origin.notes,
+                degrees=origin.degrees,
+                metres=origin.metres,
+                viewpoints=origin.viewpoints,
+            )
             cloud.raw = {name: values for name, values in cloud.raw.items() if name == "scan"}
         return cloud
 

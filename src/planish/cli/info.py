@@ -20,17 +20,22 @@ def add(commands: Any) -> None:
     parser = options.command(commands, "info", "describe point files and their noise", _EXAMPLES)
     parser.set_defaults(run=run)
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
+    add = parser.add_argument
+    add("--columns", metavar="NAMES", help="of a table or raw sweep, in order, such as id,x,y,z")
+    add("--crs", help="the coordinate system, such as EPSG:4326, or local for plain lengths")
 
 
 def run(arguments: argparse.Namespace) -> int:
     from planish.formats.reading import point_files
+    from planish.pipeline.frame import check_crs
     from planish.pipeline.info import describe
 
+    check_crs(arguments.crs)
     failed = False
     for path in point_files(arguments.files):
         try:
             with closing(Progress(arguments)) as progress:
-                info = describe(path, arguments.threads, progress)
+                info = describe(path, arguments.threads, progress, arguments.columns, arguments.crs)
         except PlanishError as error:
             complain(error)
             failed = True
@@ -51,6 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
             *zip("xyz", spans, strict=True),
             ("spacing", length(info.spacing, info.unit)),
             ("noise", length(info.noise, info.unit)),
+            *(("note", note) for note in info.notes),
         ]
         show(path, entries)
     return int(failed)

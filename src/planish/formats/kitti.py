@@ -1,69 +1,135 @@
-"""KITTI's headerless sweeps: little-endian float32 x, y, z and reflectance."""
+"""Headerless sweeps of little-endian float32: KITTI's x, y, z and reflectance, and their like."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from planish.arrays import Array
 from planish.cloud import Cloud, Origin
+from planish.formats.columns import Columns, Stated
+from planish.formats.inference import Sample, from_values
 from planish.formats.output import Output, spans
+from planish.formats.surfaces import FEWEST, forms_surfaces
 
-_FIELDS = ("intensity", "ring")  # nuScenes adds the second
+_KITTI = Columns(["x", "y", "z", "intensity"], [0, 1, 2])
+_NUSCENES = Columns([*_KITTI.names, "ring"], _KITTI.axes)
+_WIDTHS = range(3, 17)
+_BLOCKS, _BLOCK = 4, 3000  # the width is judged from this many runs of this many values
+_BINS = 8
+_FEWEST_VALUES = 4 * FEWEST
+# Mutual information between a value's bin and its column, in nats.
+_INFORMATIVE = 0.05
+_INTERLEAVING = 0.2  # the most that lasers firing in turn add at a multiple of the width
+_ADVICE = "Name each column, as in --columns x,y,z,intensity"
 
 
 @dataclass(kw_only=True)
 class KittiOrigin(Origin):
-    width: int
+    columns: Columns
 
 
-def read(path: Path) -> Iterator[Cloud]:
-    size = path.stat().st_size
-    width = _width(np.fromfile(path, "<f4", min(size // 4, 60_000)), size)
+def read(path: Path, stated: Stated = None) -> Iterator[Cloud]:
+    columns = Columns.stated(stated, len(stated)) if stated else _columns(path)
+    width = len(columns.names)
+    count, spare = divmod(path.stat().st_size, 4 * width)
+    if spare:
+        raise ValueError(
+            f"with {width} columns it ends within a point: it may be cut short. {_ADVICE}"
+        )
     origin = KittiOrigin(
         format="KITTI",
         description=f"KITTI, {width} columns",
+        notes=[*columns.notes],
+        degrees=columns.degrees,
+        metres=columns.metres,
         viewpoints=np.zeros((1, 3)),
-        width=width,
+        columns=columns,
     )
+    others = {name: at for at, name in enumerate(columns.names) if at not in columns.axes}
     with path.open("rb") as file:
-        for rows in spans(size // (4 * width)):
+        for rows in spans(count):
             table = np.fromfile(file, "<f4", (rows.stop - rows.start) * width).reshape(-1, width)
-            fields = {
-                name: values.copy() for name, values in zip(_FIELDS, table.T[3:], strict=False)
-            }
-            yield Cloud(table[:, :3].astype(np.float64), fields, origin=origin)
+            xyz = np.stack([table[:, at] for at in columns.axes], 1, dtype=np.float64)
+            yield Cloud(xyz, {n: table[:, at].copy() for n, at in others.items()}, origin=origin)
 
 
-def _width(start: Array, size: int) -> int:
-    """Four columns, unless the values show three or five. A wrong width mixes up the axes."""
-    sizes = np.abs(start[np.isfinite(start) & (start != 0)])
-    if np.count_nonzero((sizes < 1e-20) | (sizes > 1e12)) > 0.02 * len(start):
+def _columns(path: Path) -> Columns:
+    if path.stat().st_size < 4 * _WIDTHS[0]:
+        raise ValueError("it is too short for one point")
+    values = np.memmap(path, "<f4", "r", shape=path.stat().st_size // 4)
+    width = _width(values)
+    if width == len(_KITTI.names):
+        return _KITTI
+    table = _table(values, width)
+    columns = from_values(dict(enumerate(map(Sample, table.T))), width, _KITTI.axes)
+    columns = _NUSCENES if width == len(_NUSCENES.names) else columns
+    note = f"its values show {width} columns, which are taken as {', '.join(columns.names)}"
+    return replace(columns, notes=(note,))
+
+
+def _table(values: Array, width: int) -> Array:
+    """The first rows."""
+    rows = min(len(values) // width, _BLOCK)
+    return np.array(values[: rows * width], np.float64).reshape(rows, width)
+
+
+def _width(values: Array) -> int:
+    """The least width under which each column has values of its own kind."""
+    starts = np.linspace(0, max(len(values) - _BLOCK, 0), _BLOCKS).astype(int)
+    places = np.unique(starts[:, None] + np.arange(min(len(values), _BLOCK)))
+    sample = np.nan_to_num(values[places], posinf=0, neginf=0)
+    sizes = np.abs(sample[sample != 0])
+    if np.count_nonzero((sizes < 1e-20) | (sizes > 1e12)) > 0.02 * len(sample):
         raise ValueError("it does not hold float32 coordinates, as a KITTI sweep does")
-    values = np.nan_to_num(start.astype(np.float64), posinf=0, neginf=0)
-    widths = [width for width in (4, 3, 5) if size % (4 * width) == 0]
-    if len(values) >= 600:
-        # Each column differs from the next in its usual values, and changes little along a sweep.
-        rough = {width: np.abs(values[width:] - values[:-width]).mean() for width in (4, 3, 5)}
-        best = min(rough, key=rough.__getitem__)
-        if rough[best] < 0.9 * sorted(rough.values())[1]:
-            widths = [best] if best in widths else []
-        elif len(widths) > 1 and len(values) >= 6000:
-            spread = {w: values[: len(values) // w * w].reshape(-1, w).std(0).min() for w in widths}
-            widths.sort(key=lambda width: spread[width] > 0.8 * values.std())
-    if not widths:
-        raise ValueError("it ends within a point: it is cut short, or is no KITTI sweep")
-    return widths[0]
+    fitting = [width for width in _WIDTHS if len(values) % width == 0]
+    if len(values) < _FEWEST_VALUES:  # too few to bear anything out, or to be denoised
+        return next((width for width in (4, *fitting) if width in fitting), 4)
+    quantiles = np.quantile(sample, np.arange(1, _BINS) / _BINS)
+    bins = 2 * np.searchsorted(quantiles, sample) + (sample == sample.round())
+    information = {width: _information(bins, places % width) for width in _WIDTHS}
+    most = max(information.values())
+    if most > _INFORMATIVE:
+        least = max(most - _INTERLEAVING, most / 2)
+        widths = [width for width in _WIDTHS if information[width] >= least]
+    else:  # all columns are alike, as for a shuffled ball
+        widths = [width for width in fitting if forms_surfaces(_table(values, width)[:, :3])]
+    # A multiple of the true width only skips points.
+    widths = [w for w in widths if not any(w % other == 0 for other in widths if other < w)]
+    if len(widths) != 1:
+        rivals = " or ".join(map(str, (widths or fitting)[:4])) or "any number of"
+        raise ValueError(f"its values do not show whether it has {rivals} columns. {_ADVICE}")
+    return 6 if widths == [3] and _has_normals(_table(values, 6)) else widths[0]
+
+
+def _information(bins: Array, columns: Array) -> float:
+    """Their mutual information, less the bias of a finite sample (Miller and Madow)."""
+
+    def entropy(symbols: Array) -> float:
+        counts = np.bincount(symbols)
+        shares = counts[counts > 0] / len(symbols)
+        return float(-(shares * np.log(shares)).sum() + (len(shares) - 1) / len(symbols) / 2)
+
+    return entropy(bins) + entropy(columns) - entropy(bins * _WIDTHS[-1] + columns)
+
+
+def _has_normals(table: Array) -> bool:
+    """The normals of an object of unit size have much the same values as its points."""
+    points, normals = (np.linalg.norm(half, axis=1) for half in np.hsplit(table, 2))
+    return np.allclose(normals, 1, atol=0.01) and not np.allclose(points, 1, atol=0.01)
 
 
 def write(output: Output) -> None:
     origin, error = output.template.origin, output.extent.single_error
-    names = _FIELDS[: origin.width - 3 if isinstance(origin, KittiOrigin) else 1]
-    output.only(names)
+    columns = origin.columns if isinstance(origin, KittiOrigin) else _KITTI
+    output.only(columns.names)
     if (error > output.tolerance).any():
         output.losses.append(f"exact coordinates: float32 rounds them by up to {error.max():.2g}")
     with output.path.open("wb") as file:
         for chunk in output.chunks:
-            more = [chunk.fields[n] if output.has(n) else np.zeros(len(chunk)) for n in names]
-            file.write(np.column_stack([chunk.xyz, *more]).astype("<f4").tobytes())
+            table = np.zeros((len(chunk), len(columns.names)), "<f4")
+            for at, name in enumerate(columns.names):
+                table[:, at] = chunk.fields[name] if output.has(name) else 0
+            table[:, columns.axes] = chunk.xyz
+            file.write(table.tobytes())

@@ -1,5 +1,6 @@
 """NumPy's NPY: rows of x, y, z and more, an image of such rows, or records with named fields."""
 
+import tokenize
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
@@ -9,36 +10,75 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
+from planish.arrays import Array
 from planish.cloud import Cloud, Origin
-from planish.formats.names import axes
+from planish.formats.columns import Columns, Stated
+from planish.formats.inference import Sample, axes_by_values
+from planish.formats.leftover import unread
+from planish.formats.names import axes, check_width, distinct
 from planish.formats.output import Output, column, is_number, spans
+
+_SAMPLE = 1000  # rows that show which columns are the coordinates
 
 
 @dataclass(kw_only=True)
 class NpyOrigin(Origin):
     dtype: np.dtype
     grid: tuple[int, ...]
+    columns: Columns
 
 
-def read(path: Path) -> Iterator[Cloud]:
-    array = npy.open_memmap(path, "r")
+def _columns(array: Array, stated: Stated) -> Columns:
+    names = array.dtype.names or ()
+    width = len(names) or array.shape[-1]
+    check_width(width)
+    if stated:
+        if names:
+            raise ValueError("it names its own fields. Leave out --columns")
+        return Columns.stated(stated, width)
+    if names:
+        check_width(sum(prod(array.dtype[name].shape) for name in names))
+        return Columns([*names], [names.index(name) for name in axes(names)])
+    found = [0, 1, 2]
+    if array.ndim == 2 and width > 3:
+        start = np.array(array[:_SAMPLE], np.float64)
+        found = axes_by_values(dict(enumerate(map(Sample, start.T))))
+    note = f"x, y and z are taken from the columns {found[0] + 1} to {found[2] + 1}"
+    return Columns(distinct([""] * width), found, (note,) if found[0] else ())
+
+
+def _opened(path: Path) -> Array:
+    try:
+        return npy.open_memmap(path, "r")
+    except (SyntaxError, tokenize.TokenError) as error:
+        raise ValueError("its header is damaged") from error
+
+
+def read(path: Path, stated: Stated = None) -> Iterator[Cloud]:
+    array = _opened(path)
     dtype, names = array.dtype, array.dtype.names
     if not names and not (is_number(array) and array.ndim in (2, 3) and array.shape[-1] >= 3):
         raise ValueError(f"it holds {array.shape} of {dtype}, and points are rows of x, y and z")
     if not names and array.ndim == 2 and len(array) in (3, 4, 6) and array.shape[1] > 64:
         raise ValueError(f"its shape is {array.shape}, and points are rows. Save its transpose")
     grid = array.shape if names else array.shape[:-1]
+    columns = _columns(array, stated)
+    spare = path.stat().st_size - getattr(array, "offset", 0) - array.nbytes
     origin = NpyOrigin(
         format="NPY",
         description=f"NPY, {array.shape} of {'records' if names else dtype}",
         records=["the grid's shape"] * (len(grid) > 1),
+        notes=[*columns.notes, *[unread(spare, "bytes")] * bool(spare and array.size)],
         gridded=len(grid) > 1,
+        degrees=columns.degrees,
+        metres=columns.metres,
+        columns=columns,
         dtype=dtype,
         grid=grid,
     )
     for rows in spans(prod(grid)):
         # A new map for each chunk lets go of the pages behind it.
-        part = npy.open_memmap(path, "r").reshape(prod(grid), *array.shape[len(grid) :])[rows]
+        part = _opened(path).reshape(prod(grid), *array.shape[len(grid) :])[rows]
         if names:
             fields = {
                 name: np.array(part[name], dtype[name].base.newbyteorder("=")) for name in names
@@ -47,9 +87,11 @@ def read(path: Path) -> Iterator[Cloud]:
         else:
             native = dtype.newbyteorder("=")
             fields = {
-                f"column{at + 1}": np.array(part[:, at], native) for at in range(3, part.shape[1])
+                name: np.array(part[:, at], native)
+                for at, name in enumerate(columns.names)
+                if at not in columns.axes
             }
-            xyz = np.array(part[:, :3], np.float64, order="C")
+            xyz = np.stack([part[:, at] for at in columns.axes], 1, dtype=np.float64)
         yield Cloud(xyz, fields, origin=origin)
 
 
@@ -59,16 +101,15 @@ def write(output: Output) -> None:
     own = origin if isinstance(origin, NpyOrigin) else None
     before: np.dtype[Any] = own.dtype if own else np.dtype(np.float64)
     grid = own.grid if own and prod(own.grid) == count else (count,)
-    names = axes(before.names or "xyz")
+    names = [own.columns.names[at] for at in own.columns.axes] if own else [*"xyz"]
     kind = output.coordinate_type(before[names[0]] if before.names else before)
     plain = not before.names and (own is not None or not fields)
     sources = output.columns() if plain else {}
     if plain:
         dtype = np.result_type(kind, *(fields[name] for name, _ in sources.values()))
-        shape, record = (
-            (*grid, 3 + len(sources)),
-            np.dtype([(n, dtype) for n in [*names, *sources]]),
-        )
+        order = dict.fromkeys([*(own.columns.names if own else ()), *names, *sources])
+        record = np.dtype([(name, dtype) for name in order if name in names or name in sources])
+        shape = (*grid, 3 + len(sources))
     else:
         parts = dict.fromkeys(names, kind)
         for name, values in fields.items():

@@ -2,19 +2,21 @@
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from planish.arrays import Array
-from planish.cloud import Cloud
+from planish.cloud import Cloud, Origin
+from planish.formats.crs import LOCAL
 from planish.formats.names import COLOURS, unused
 
 CHUNK = (
     400_000  # rows that a reader yields at once: eight of the pieces that LAZ decodes in parallel
 )
+_FINE_COLOURS = "colours finer than 8 bits"
 
 
 def spans(count: int) -> Iterator[slice]:
@@ -52,6 +54,9 @@ class Extent:
             for worst, stored in ((self.single_error, single), (self.whole_error, values.round())):
                 worst[axis] = max(worst[axis], np.abs(values - stored).max())
 
+    def scaled(self, factors: Array) -> "Extent":
+        return replace(self, low=self.low * factors, high=self.high * factors)
+
     @property
     def bounds(self) -> tuple[Array, Array]:
         return (self.low, self.high) if self.count > self.missing else (np.zeros(3), np.zeros(3))
@@ -81,15 +86,24 @@ class Range:
 @dataclass
 class Output:
     path: Path  # to write to
-    suffix: str  # of the name that it will get, in lower case
+    target: Path  # the name that it will get
     template: Cloud  # without rows; it has an origin only if that is the writer's own
     chunks: Iterator[Cloud]
     extent: Extent
     ranges: dict[str, Range]
     resolution: Array | None  # the rounding that does no harm on each axis, if that is known
+    source: Origin | None = None  # of the cloud, whatever its format
     notes: list[str] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)  # what the file cannot hold
     dropped: int = 0  # rows among that
+
+    @property
+    def suffix(self) -> str:
+        return self.target.suffix.lower()
+
+    @property
+    def crs(self) -> str | None:
+        return None if self.template.crs == LOCAL else self.template.crs
 
     @property
     def tolerance(self) -> Array:
@@ -129,8 +143,17 @@ class Output:
 
     def colour(self, chunk: Cloud, name: str, top: int) -> Array:
         """Red, green or blue as integers from 0 to `top`."""
-        scaled = np.nan_to_num(chunk.fields[name] * (top / (self.full_colour() or 1)))
-        return scaled.round().clip(0, top).astype(np.min_scalar_type(top))
+        values, full = np.nan_to_num(chunk.fields[name]), self.full_colour() or 1
+        if (full, top) == (65535, 255):  # programs widen a byte by a factor of either 256 or 257
+            high, low = np.divmod(values.clip(0, full).astype(np.uint16), 256)
+            result, exact = high, ((low == 0) | (low == high)).all()
+        else:
+            scaled = values * (top / full)
+            result = scaled.round().clip(0, top)
+            exact = top > 255 or np.allclose(result, scaled, rtol=0, atol=0.01)
+        if not exact and _FINE_COLOURS not in self.losses:
+            self.losses.append(_FINE_COLOURS)
+        return result.astype(np.min_scalar_type(top))
 
     def colours(self, chunk: Cloud, top: int) -> list[Array]:
         return [self.colour(chunk, name, top) for name in COLOURS]
@@ -149,12 +172,8 @@ class Output:
             return 1
         return 255 if high <= 255 else 65535 if high <= 65535 else None
 
-    def narrow_colours(self) -> bool:
-        """Whether there are colours, for a format that has a byte for each."""
-        full = self.full_colour()
-        if full and (full > 255 or not all(self.range_of(name).whole for name in COLOURS)):
-            self.losses.append("colours finer than 8 bits")
-        return full is not None
+    def has_colours(self) -> bool:
+        return self.full_colour() is not None
 
     def only(self, kept: Collection[str]) -> None:
         """Name all other fields as lost."""
@@ -166,6 +185,7 @@ class Output:
     ) -> dict[str, tuple[str, tuple[int, ...]]]:
         """The fields as single columns: a name without `forbidden` characters, field and index."""
         columns: dict[str, tuple[str, tuple[int, ...]]] = {}
+        taken = set("xyzXYZ")
         for name, values in self.template.fields.items():
             if name in skip:
                 continue
@@ -176,7 +196,8 @@ class Output:
             if stem != name:
                 self.notes.append(f"field '{name}' is named '{stem}'")
             for index in np.ndindex(values.shape[1:]):
-                column = unused("_".join([stem, *map(str, index)]), [*columns, *"xyzXYZ"])
+                column = unused("_".join([stem, *map(str, index)]), taken)
+                taken.add(column)
                 columns[column] = (name, index)
         return columns
 

@@ -5,6 +5,7 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
+from math import prod
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,13 +14,15 @@ import numpy as np
 
 from planish.arrays import Array
 from planish.cloud import Cloud, Origin
-from planish.formats.names import COLOURS, axes, unused
+from planish.formats.leftover import leftover
+from planish.formats.names import COLOURS, axes, check_width, unused
 from planish.formats.output import Output, is_number, spans, type_code
 from planish.formats.registry import FORMATS
 from planish.formats.text.cells import spelled
 
 _AT_ORIGIN = "0 0 0 1 0 0 0"
 _PADDING = "_ "  # the start of the names that padding fields, all called "_", get here
+_LONGEST_LINE = 1 << 16
 _LZF_RATIO = 88  # the most that LZF expands
 
 
@@ -30,24 +33,45 @@ class PcdOrigin(Origin):
     grid: tuple[int, int]  # width and height
     viewpoint: str
     comments: list[str]
+    mislabelled: tuple[str, ...] = ()  # packed colours that are written as integers under TYPE F
 
 
 def read(path: Path) -> Iterator[Cloud]:
     with path.open("rb") as file:
         origin = _read_header(file)
         names = axes(origin.record.names or ())
+        if origin.encoding == "ascii":
+            _find_integer_colours(file, origin)
         for records in _records(file, origin):
             fields = {name: records[name].copy() for name in origin.record.names or ()}
             xyz = np.stack([fields.pop(name) for name in names], 1, dtype=np.float64)
             raw = {name: fields.pop(name) for name in list(fields) if name.startswith(_PADDING)}
             yield Cloud(xyz, fields, origin=origin, raw=raw)
+        if origin.encoding != "binary_compressed":
+            origin.notes += leftover(file, origin.encoding == "ascii")
+
+
+def _find_integer_colours(file: BinaryIO, origin: PcdOrigin) -> None:
+    """PCL writes a packed colour as an integer, since as a float it may be NaN."""
+    start, types, column = file.tell(), {}, 0
+    for name in origin.record.names or ():
+        types[name] = dtype = origin.record[name]
+        if name in ("rgb", "rgba") and dtype == np.dtype("<f4"):
+            cells = (cell for line in file for cell in line.split()[column : column + 1])
+            if next((cell for cell in cells if cell != b"0"), b"").isdigit():  # black is 0 as both
+                types[name], origin.mislabelled = np.dtype("<u4"), (*origin.mislabelled, name)
+            file.seek(start)
+        column += prod(dtype.shape)
+    origin.record = np.dtype(list(types.items()))
 
 
 def _read_header(file: BinaryIO) -> PcdOrigin:
     entries: dict[str, list[str]] = {}
     comments = []
     while "DATA" not in entries:
-        line = file.readline(1 << 16).decode(errors="surrogateescape")
+        line = file.readline(_LONGEST_LINE).decode(errors="surrogateescape")
+        if len(line) >= _LONGEST_LINE:
+            raise ValueError("a line of its header is too long")
         if not line or len(entries) > 16:
             raise ValueError("it has no whole PCD header")
         if line.startswith("#"):
@@ -56,10 +80,13 @@ def _read_header(file: BinaryIO) -> PcdOrigin:
             entries[words[0].upper()] = words[1:]
     names = entries.get("FIELDS") or entries["COLUMNS"]
     counts = entries.get("COUNT", ["1"] * len(names))
+    check_width(max(len(names), sum(map(int, counts))))
     parts: dict[str, np.dtype] = {}
     for name, kind, size, times in zip(
         names, entries["TYPE"], entries["SIZE"], counts, strict=True
     ):
+        if kind.upper() not in ("F", "I", "U"):
+            raise ValueError(f"its field {name!r} has the unknown type {kind!r}")
         dtype = np.dtype((f"<{kind.lower()}{size}", () if times == "1" else (int(times),)))
         parts[unused(_PADDING if name == "_" else name, parts)] = dtype
     count = int((entries.get("POINTS") or ["-1"])[0])
@@ -135,7 +162,7 @@ def write(output: Output) -> None:
             viewpoint=_AT_ORIGIN,
             comments=["# .PCD v0.7 - Point Cloud Data file format"],
         )
-    packs = output.template.origin is None and output.narrow_colours()
+    packs = output.template.origin is None and output.has_colours()
     names = axes(origin.record.names or ())
     sources, record = _layout(output, origin, packs)
     grid = origin.grid if origin.grid[0] * origin.grid[1] == count else (count, 1)
@@ -192,7 +219,10 @@ def _header(origin: PcdOrigin) -> bytes:
         "VERSION": ["0.7"],
         "FIELDS": ["_" if name.startswith(_PADDING) else name for name in names],
         "SIZE": [str(dtype.base.itemsize) for dtype in types],
-        "TYPE": [dtype.base.kind.upper() for dtype in types],
+        "TYPE": [
+            "F" if name in origin.mislabelled else dtype.base.kind.upper()
+            for name, dtype in zip(names, types, strict=True)
+        ],
         "COUNT": [str(dtype.itemsize // dtype.base.itemsize) for dtype in types],
         "WIDTH": [str(width)],
         "HEIGHT": [str(height)],

@@ -11,22 +11,43 @@ import numpy as np
 
 from planish.arrays import Array
 from planish.cloud import Cloud, as_points
-from planish.errors import ReadError
-from planish.formats.registry import FORMATS, format_of
+from planish.errors import MissingExtraError, ReadError
+from planish.formats.columns import stated_columns
+from planish.formats.registry import FORMATS, as_path, format_of
+
+_UNUSED = "--columns is not used, since the file names its own"
 
 
-def chunks(path: Path, values: bool = True) -> Iterator[Cloud]:
+def chunks(
+    path: Path, values: bool = True, columns: str | Sequence[str] | None = None
+) -> Iterator[Cloud]:
     """The file's points in order, in at least one chunk.
 
     Without `values`, LAZ skips most of its work, and the fields' values mean nothing.
+    `columns` are as for `read`.
     """
+    stated = stated_columns(columns)
     try:
         if path.is_dir():
             raise ValueError("it is a folder")
-        reader = import_module(f"planish.formats.{format_of(path).reader}")
+        kind = format_of(path)
+        reader = import_module(f"planish.formats.{kind.reader}")
         if not path.stat().st_size:
             raise ValueError("the file is empty")
-        yield from reader.read(path) if values else getattr(reader, "skim", reader.read)(path)
+        parse = reader.read if values else getattr(reader, "skim", reader.read)
+        parts = parse(path, stated) if kind.table else parse(path)
+        while True:
+            with np.errstate(all="ignore"):  # any bits may be in a file, and NaN is "no point"
+                chunk = next(parts, None)
+            if chunk is None:
+                break
+            if stated and not kind.table and _UNUSED not in chunk.origin.notes:
+                chunk.origin.notes.append(_UNUSED)
+            yield chunk
+    except MissingExtraError as error:
+        raise MissingExtraError(f"cannot read {path}: {error}") from error
+    except MemoryError as error:
+        raise ReadError(f"cannot read {path}: it is damaged, or needs more memory") from error
     except OSError as error:
         raise ReadError(f"cannot read {path}: {error.strerror or error}") from error
     except (ValueError, OverflowError) as error:
@@ -35,9 +56,12 @@ def chunks(path: Path, values: bool = True) -> Iterator[Cloud]:
         raise ReadError(f"cannot read {path}: it is damaged or cut short ({error})") from error
 
 
-def read(path: str | os.PathLike[str]) -> Cloud:
-    """The whole of a point file, whose extension tells its format."""
-    return Cloud.join(list(chunks(Path(path))))
+def read(path: str | os.PathLike[str], columns: str | Sequence[str] | None = None) -> Cloud:
+    """The whole of a point file, whose extension tells its format.
+
+    `columns` name those of a table or a raw sweep in their order, such as "id,y,x,z".
+    """
+    return Cloud.join(list(chunks(as_path(path), columns=columns)))
 
 
 def read_archive(path: Path) -> dict[str, Array]:

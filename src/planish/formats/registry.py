@@ -1,8 +1,10 @@
 """The formats by file extension. A format's module is imported when a file needs it."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from planish.errors import InputError
 from planish.formats.names import NORMALS
 
 
@@ -13,6 +15,8 @@ class Format:
     writer: str  # one with `write(output: Output)`
     faces: bool = False
     crs: bool = False
+    table: bool = False  # its columns may lack names, and `read` also takes the user's
+    metres: bool = False  # it allows no other unit
     names: dict[str, str] = field(default_factory=dict)  # its own for the common ones
 
 
@@ -30,17 +34,24 @@ FORMATS = {
     ".laz": _LAS,
     ".ply": Format("PLY", "ply.reader", "ply.writer", faces=True),
     ".pcd": Format("PCD", "pcd", "pcd", names=_normals("normal_x", "normal_y", "normal_z")),
-    ".e57": Format("E57", "e57.reader", "e57.writer", crs=True, names=_E57_NAMES),
+    ".e57": Format("E57", "e57.reader", "e57.writer", crs=True, metres=True, names=_E57_NAMES),
     **{
-        suffix: Format(suffix[1:].upper(), "text.reader", "text.writer")
+        suffix: Format(suffix[1:].upper(), "text.reader", "text.writer", table=True)
         for suffix in (".xyz", ".csv", ".tsv", ".txt", ".asc", ".pts")
     },
     ".ptx": Format("PTX", "text.ptx", "text.ptx"),
     ".obj": Format("OBJ", "text.obj", "text.obj", faces=True),
     ".off": Format("OFF", "text.off", "text.off", faces=True),
-    ".npy": Format("NPY", "npy", "npy"),
-    ".bin": Format("KITTI", "kitti", "kitti"),
+    ".npy": Format("NPY", "npy", "npy", table=True),
+    ".bin": Format("KITTI", "kitti", "kitti", table=True),
 }
+
+
+def as_path(path: str | os.PathLike[str]) -> Path:
+    try:
+        return Path(os.fsdecode(path))
+    except TypeError as error:
+        raise InputError(f"path must be a file's name, not {type(path).__name__}") from error
 
 
 def format_of(path: Path) -> Format:

@@ -7,32 +7,40 @@ from dataclasses import replace
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from planish.arrays import Array
 from planish.cloud import Cloud, as_points
-from planish.errors import InputError, LossWarning, WriteError
+from planish.errors import InputError, LossWarning, MissingExtraError, WriteError
 from planish.files import replacing
+from planish.formats.crs import differ, in_units, system, units_of
 from planish.formats.names import find, with_common_names
 from planish.formats.output import Extent, Output, Range, is_number, spans
-from planish.formats.registry import format_of
+from planish.formats.registry import as_path, format_of
 
 
 class Export:
-    """Two passes over a cloud: `survey` each chunk, then `write` them."""
+    """Two passes over a cloud: `survey` each chunk, then `write` them.
 
-    def __init__(self, path: Path) -> None:
+    A `crs` takes the place of all that the cloud's file says of its system and units.
+    """
+
+    def __init__(self, path: Path, crs: str | None = None) -> None:
         if path.name.lower().endswith(".copc.laz"):
             raise WriteError(
                 f"cannot write {path}: planish does not make COPC. End the name in .laz"
             )
         try:
             self.format = format_of(path)
+            self._writer = import_module(f"planish.formats.{self.format.writer}")
         except ValueError as error:
             raise WriteError(f"cannot write {path}: {error}") from error
-        self.path = path
+        except MissingExtraError as error:
+            raise MissingExtraError(f"cannot write {path}: {error}") from error
+        self.path, self._crs = path, crs
         self._types: dict[str, np.dtype] = {}
         self._ranges: dict[str, Range] = {}
 
@@ -40,10 +48,13 @@ class Export:
         return cloud.origin is not None and cloud.origin.format == self.format.name
 
     def _adapted(self, chunk: Cloud) -> Cloud:
+        chunk = replace(chunk, crs=self._crs or chunk.crs)
         if self.is_native(chunk):
             return chunk
-        fields = with_common_names(chunk.fields) if chunk.origin else chunk.fields
-        return replace(chunk, fields=fields, origin=None, raw={})
+        fields = with_common_names(chunk.origin.portable(chunk)) if chunk.origin else chunk.fields
+        # A table takes the spelling of its values from the lines of another.
+        lines = self.format.writer == "text.writer" and "line" in chunk.raw
+        return replace(chunk, fields=fields, origin=None, raw=chunk.raw if lines else {})
 
     def name_for(self, common: str, cloud: Cloud) -> str:
         """The field of `cloud` to store something new in."""
@@ -77,34 +88,67 @@ class Export:
             typed = map(self._typed, chain([first], rest))
             template = self._typed(first.part(slice(0)))
             output = Output(
-                partial, self.path.suffix.lower(), template, typed, extent, self._ranges, resolution
+                partial, self.path, template, typed, extent, self._ranges, resolution, first.origin
             )
-            if first.origin and not self.is_native(first):
-                output.losses += first.origin.records
-            if first.crs and not self.format.crs and not self.is_native(first):
+            if not self.is_native(first):
+                self._settle_units(output, first)
+            if output.crs and not self.format.crs:
                 output.losses.append("the coordinate reference system")
             if first.faces is not None and not self.format.faces:
                 output.losses.append("the faces")
             try:
-                import_module(f"planish.formats.{self.format.writer}").write(output)
+                self._writer.write(output)
             except (ValueError, OverflowError) as error:
                 raise WriteError(f"cannot write {self.path}: {error}") from error
+        if first.origin and not self.is_native(first):  # a reader may find more as it goes
+            output.losses[:0] = first.origin.records
         return output
+
+    def _settle_units(self, output: Output, cloud: Cloud) -> None:
+        """Convert to metres for a format that allows nothing else."""
+        if not self.format.crs:
+            return
+        (across, up), known = units_of(cloud, self._crs), system(output.crs)
+        if not self.format.metres:
+            if known and differ(known.metres, (across, up)):
+                output.notes.append(
+                    "the input states other units than its coordinate system has. "
+                    "If the system is wrong, give --crs"
+                )
+            return
+        factors = np.array([across or 1, across or 1, up or across or 1])
+        if (factors == 1).all():
+            return
+        output.notes.append(f"coordinates are converted to metres, as {self.format.name} requires")
+        output.chunks = (replace(chunk, xyz=chunk.xyz * factors) for chunk in output.chunks)
+        output.extent = output.extent.scaled(factors)
+        output.resolution = None if output.resolution is None else output.resolution * factors
+        output.template.crs = output.crs and in_units(output.crs, (1.0, 1.0))
 
 
 def write(path: str | os.PathLike[str], cloud: Cloud | ArrayLike) -> list[str]:
-    """Store a cloud or an (N, 3) array in the format that the extension names.
+    """Store a cloud, an (N, 3) array or laspy's points in the format that the extension names.
 
     Returns notes on how it was stored. What the format cannot hold gives a `LossWarning`.
     """
-    cloud = _checked(cloud if isinstance(cloud, Cloud) else Cloud(as_points(cloud)))
-    export, extent = Export(Path(path)), Extent()
+    export, extent = Export(as_path(path)), Extent()
+    cloud = _checked(_as_cloud(cloud))
     export.survey(cloud)
     extent.add(cloud.xyz)
     output = export.write(map(cloud.part, spans(len(cloud))), extent, None)
     if output.losses:
         warnings.warn(f"{path} cannot hold: {'; '.join(output.losses)}", LossWarning, stacklevel=2)
     return output.notes
+
+
+def _as_cloud(points: Any) -> Cloud:
+    if isinstance(points, Cloud):
+        return points
+    if any(kind.__module__.startswith("laspy.") for kind in type(points).__mro__):
+        from planish.formats.las.reader import from_laspy
+
+        return from_laspy(points)
+    return Cloud(as_points(points))
 
 
 def _checked(cloud: Cloud) -> Cloud:

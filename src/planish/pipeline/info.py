@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from planish.arrays import Array
+from planish.errors import InputError
+from planish.formats.crs import system
 from planish.formats.output import Extent
 from planish.formats.reading import chunks
 from planish.kernels.order import distinct
-from planish.pipeline.frame import frame_of, system
+from planish.pipeline.frame import frame_of
 from planish.pipeline.objects import estimate
 from planish.points import neighbours
 from planish.points.estimate import FEWEST
@@ -34,20 +36,30 @@ class Info:
     unit: str
     spacing: float
     noise: float
+    notes: list[str]  # what was inferred or found amiss
 
 
-def describe(path: Path, threads: int | None, progress: Progress) -> Info:
+def describe(
+    path: Path,
+    threads: int | None,
+    progress: Progress,
+    columns: str | None = None,
+    crs: str | None = None,
+) -> Info:
     extent, sample = Extent(), Sample(_PLACES * _AROUND // 2)
-    for chunk in chunks(path, values=False):
+    for chunk in chunks(path, values=False, columns=columns):
         extent.add(chunk.xyz)
         sample.add(real_points(chunk.xyz))
         progress("reading", extent.count, None)
-    frame = frame_of(chunk, sample.rows)
+    try:
+        frame = frame_of(chunk, sample.rows, crs)
+    except InputError as error:
+        raise InputError(f"cannot measure {path}: {error}") from error
     points, inner = frame.metric(sample.rows), np.ones(len(sample.rows), bool)
     if sample.share < 1:
         places = points[np.random.default_rng(0).choice(len(points), _PLACES, replace=False)]
         around = Around(places, _AROUND)
-        for part in chunks(path, values=False):
+        for part in chunks(path, values=False, columns=columns):
             around.add(frame.metric(real_points(part.xyz)))
         points, inner = around.rows, around.rank < _AROUND // 2
     rows, spacing, noise = distinct(points)[0], np.nan, np.nan
@@ -55,7 +67,7 @@ def describe(path: Path, threads: int | None, progress: Progress) -> Info:
         spacing = float(np.median(neighbours.nearest(points[rows], 0)[1][inner[rows]]))
         estimates = estimate(points, threads=threads)
         noise = float(np.nanmedian(estimates["noise"][inner]))
-    known = system(chunk.crs) if chunk.crs else None
+    known = system(crs or chunk.crs)
     return Info(
         file=path,
         format=chunk.origin.description if chunk.origin else "",
@@ -69,6 +81,7 @@ def describe(path: Path, threads: int | None, progress: Progress) -> Info:
         unit=frame.unit,
         spacing=spacing,
         noise=noise,
+        notes=[*(chunk.origin.notes if chunk.origin else ()), *filter(None, [frame.note])],
     )
 
 

@@ -1,5 +1,6 @@
 """Reading E57."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,11 @@ import numpy as np
 from pye57 import libe57
 
 from planish.cloud import Cloud
+from planish.formats.e57.checks import check
+from planish.formats.e57.origin import SCAN, E57Origin, start_of
 from planish.formats.e57.scan import (
     GEOMETRY,
     NORMAL,
-    SCAN,
-    E57Origin,
     Pose,
     placed,
     turned_normals,
@@ -22,14 +23,17 @@ from planish.formats.e57.tree import Vector, dtype_of, leaves, load, read_table
 
 
 def read(path: Path) -> Iterator[Cloud]:
+    check(path)
     try:
-        image = libe57.ImageFile(str(path), "r")
+        image = libe57.ImageFile(os.fsencode(path), "r")
         try:
             yield from _read(image, path.stat().st_size)
         finally:
             image.close()
     except libe57.E57Exception as error:
         raise ValueError(f"it is damaged or cut short ({str(error).splitlines()[0]})") from error
+    except AttributeError as error:
+        raise ValueError("it is damaged: its description has a node of the wrong type") from error
 
 
 def _read(image: Any, size: int) -> Iterator[Cloud]:
@@ -44,6 +48,7 @@ def _read(image: Any, size: int) -> Iterator[Cloud]:
         records=["the scans' poses and descriptions", *[f"{images} images"] * bool(images)],
         metres=(1.0, 1.0),
         viewpoints=np.array([viewpoint(scan) for scan in scans]).reshape(-1, 3),
+        standard_time=any(map(start_of, scans)),
         root=root,
         extensions={
             image.extensionsPrefix(i): image.extensionsUri(i)

@@ -6,20 +6,12 @@ from typing import Any
 import numpy as np
 
 from planish.arrays import Array
-from planish.cloud import Origin
 from planish.formats.e57.tree import Columns, leaves, number
 
 CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
 SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation")
 GEOMETRY = (*CARTESIAN, *SPHERICAL, "cartesianInvalidState", "sphericalInvalidState")
 NORMAL = ("nor:normalX", "nor:normalY", "nor:normalZ")
-SCAN = "scan"  # the field that numbers the scans
-
-
-@dataclass(kw_only=True)
-class E57Origin(Origin):
-    root: dict[str, Any]
-    extensions: dict[str, str]  # the URI of each prefix
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,13 @@ class Table:
     rows: Iterable[Columns] = field(default_factory=list)
 
 
+def integer(value: int) -> Integer:
+    return Integer(value, -(2**63), 2**63 - 1)
+
+
 def number(node: Integer | Float) -> float:
+    if not isinstance(node, Integer | Float):
+        raise ValueError("it is damaged: its description has something else where a number belongs")
     scaled = isinstance(node, Integer) and node.scale is not None
     return node.value * node.scale + node.offset if scaled else node.value  # type: ignore[union-attr,operator]
 

@@ -1,5 +1,6 @@
 """Writing E57."""
 
+import os
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -12,13 +13,13 @@ from pye57 import libe57
 
 from planish.arrays import Array
 from planish.cloud import Cloud
+from planish.formats.e57.bounds import BOUNDS, Bounds
+from planish.formats.e57.origin import GPS_ADJUSTMENT, SCAN, E57Origin
 from planish.formats.e57.scan import (
     CARTESIAN,
     GEOMETRY,
     NORMAL,
-    SCAN,
     SPHERICAL,
-    E57Origin,
     Pose,
     coordinates,
     placed,
@@ -26,8 +27,9 @@ from planish.formats.e57.scan import (
     state_of,
     turned_normals,
 )
-from planish.formats.e57.tree import Columns, Float, Integer, Table, Vector, leaves, store
-from planish.formats.output import Extent, Output, column, finite
+from planish.formats.e57.tree import Columns, Float, Integer, Table, Vector, integer, leaves, store
+from planish.formats.names import EXTENSION
+from planish.formats.output import Output, column, finite
 from planish.formats.registry import FORMATS
 
 _STANDARD = {
@@ -50,14 +52,14 @@ def write(output: Output) -> None:
     if not isinstance(origin, E57Origin):
         origin = _new_origin(output)
     root = dict(origin.root)
-    if output.template.crs or root.get("coordinateMetadata", "").strip():
-        root["coordinateMetadata"] = output.template.crs or ""
+    if output.crs or root.get("coordinateMetadata", "").strip():
+        root["coordinateMetadata"] = output.crs or ""
     scans = root.pop("data3D").items
     added = _added(output, {name for scan in scans for name in leaves(scan["points"].prototype)})
     prefixes = {name.partition(":")[0] for name in added}
     extensions = {p: uri for p, uri in _EXTENSIONS.items() if p in prefixes} | origin.extensions
     try:
-        image = libe57.ImageFile(str(output.path), "w")
+        image = libe57.ImageFile(os.fsencode(output.path), "w")
         try:
             for prefix, uri in extensions.items():
                 image.extensionsAdd(prefix, uri)
@@ -77,7 +79,7 @@ def _new_origin(output: Output) -> E57Origin:
     scan = {"guid": f"{{{uuid.uuid4()}}}", "cartesianBounds": {}, "points": Table(prototype, 0)}
     if full := output.full_colour():
         kind: Callable[[int], Any] = (
-            Float if output.template.fields["red"].dtype.kind == "f" else _integer
+            Float if output.template.fields["red"].dtype.kind == "f" else integer
         )
         ends = product(("Red", "Green", "Blue"), (("Minimum", 0), ("Maximum", full)))
         scan["colorLimits"] = {f"color{name}{end}": kind(value) for name, (end, value) in ends}
@@ -86,20 +88,18 @@ def _new_origin(output: Output) -> E57Origin:
             "intensityMinimum": Float(found.low),
             "intensityMaximum": Float(found.high),
         }
+    if output.has("gps_time") and output.source and output.source.standard_time:
+        scan["acquisitionStart"] = {"dateTimeValue": Float(GPS_ADJUSTMENT)}
     root = {
         "formatName": "ASTM E57 3D Imaging Data File",
         "guid": f"{{{uuid.uuid4()}}}",
-        "versionMajor": _integer(1),
-        "versionMinor": _integer(0),
+        "versionMajor": integer(1),
+        "versionMinor": integer(0),
         "e57LibraryVersion": libe57.E57_LIBRARY_ID,
         "data3D": Vector([scan]),
         "images2D": Vector([]),
     }
     return E57Origin(format="E57", root=root, extensions={"": libe57.E57_V1_0_URI})
-
-
-def _integer(value: int) -> Integer:
-    return Integer(value, -(2**63), 2**63 - 1)
 
 
 def _added(output: Output, present: set[str]) -> Sources:
@@ -110,9 +110,9 @@ def _added(output: Output, present: set[str]) -> Sources:
         n: (n, ()) for n in NORMAL if n in output.template.fields and n not in present
     }
     for name, source in output.columns(own, forbidden=r"^(?=[\d.-])|[^A-Za-z0-9_.-]").items():
-        added[
-            names[name] if name in names and names[name] not in present else f"planish:{name}"
-        ] = source
+        added[names[name] if name in names and names[name] not in present else EXTENSION + name] = (
+            source
+        )
     return added
 
 
@@ -141,18 +141,21 @@ def _write_scans(image: Any, output: Output, scans: list[dict[str, Any]], added:
     upcoming = next(parts, None)
     rows_changed = output.extent.count != sum(scan["points"].count for scan in scans)
     for index, scan in enumerate(scans):
-        pose, bounds = Pose.of(scan), (Extent(), Extent())
+        pose = Pose.of(scan)
         prototype = {
             n: _widened(n, node, output, pose) for n, node in scan["points"].prototype.items()
         }
         prototype |= {name: _prototype_of(output, source[0]) for name, source in added.items()}
         mine = upcoming is not None and upcoming[0] == index
         chunks = (chunk for _, chunk in upcoming[1]) if upcoming and mine else ()
+        # The grid of a scan stays what it was for as long as it has all its rows.
+        stale = [n for n in BOUNDS if n in scan and (rows_changed or n != "indexBounds")]
+        bounds = Bounds({name: scan[name] for name in stale}, prototype)
         rows = map(partial(_columns, leaves(prototype), added, pose, bounds), chunks)
-        stale = {"cartesianBounds", "sphericalBounds", *["pointGroupingSchemes"] * rows_changed}
+        stale += ["pointGroupingSchemes"] * rows_changed
         kept = {name: value for name, value in scan.items() if name not in stale}
         node = store(image, data, None, kept | {"points": Table(prototype, int(mine), rows)})
-        for name, value in _bounds(scan, *bounds).items():
+        for name, value in bounds.updated().items():
             store(image, node, name, value)
         upcoming = next(parts, None) if mine else upcoming
     if upcoming:
@@ -167,7 +170,7 @@ def _widened(name: str, node: Any, output: Output, pose: Pose) -> Any:
         return node
     corners = np.array(list(product(*np.array(output.extent.bounds).T)))
     far = float(np.linalg.norm(pose.local(corners), axis=1).max())
-    reach = 2 * np.pi if name in SPHERICAL[1:] else far
+    reach = 4 * np.pi if name in SPHERICAL[1:] else far
     if isinstance(node, Float):
         return Float(single=node.single and far * 2**-24 <= max(output.tolerance.min(), 1e-4))
     scale = node.scale or 1
@@ -184,7 +187,7 @@ def _columns(
     prototype: dict[str, Any],
     added: Sources,
     pose: Pose,
-    bounds: tuple[Extent, Extent],
+    bounds: Bounds,
     chunk: Cloud,
 ) -> Columns:
     """Rows that have not moved keep the very numbers that they had."""
@@ -194,6 +197,10 @@ def _columns(
     before = {name: chunk.raw.get(name, zeros) for name in prototype if name in GEOMETRY}
     was = placed(before, pose)
     moved, new = present & (chunk.xyz != was).any(1), coordinates(pose.local(chunk.xyz))
+    if (azimuth := before.get("sphericalAzimuth")) is not None:
+        # An azimuth outside the standard's -pi to pi stays in the turn that the file gave it.
+        turns = np.round((azimuth - new["sphericalAzimuth"]) / (2 * np.pi))
+        new["sphericalAzimuth"] += np.where(np.abs(azimuth) > np.pi, 2 * np.pi * turns, 0)
     columns |= {n: np.where(moved, new[n], old) if n in new else old for n, old in before.items()}
     if (state := state_of(prototype)) in prototype:
         columns[state] = np.where(present, 0, np.where(finite(was), 2, columns[state]))
@@ -201,8 +208,7 @@ def _columns(
         raise ValueError("this scan has no way to mark a row as missing. Leave the row out")
     if all(name in prototype for name in NORMAL):
         columns |= _local_normals(columns, chunk, pose)
-    for extent, names in zip(bounds, (CARTESIAN, SPHERICAL), strict=True):
-        extent.add(stacked(new, names))
+    bounds.add(new | columns, present)
     return columns
 
 
@@ -213,16 +219,3 @@ def _local_normals(columns: Columns, chunk: Cloud, pose: Pose) -> Columns:
     ):
         return {name: chunk.raw[name] for name in NORMAL}
     return dict(zip(NORMAL, (normals @ pose.rotation).clip(-1, 1).T, strict=True))
-
-
-def _bounds(scan: dict[str, Any], cartesian: Extent, spherical: Extent) -> dict[str, Any]:
-    """Those that the scan had, as they now are."""
-    bounds = {}
-    for name, extent, axes in (
-        ("cartesianBounds", cartesian, {"x": 0, "y": 1, "z": 2}),
-        ("sphericalBounds", spherical, {"range": 0, "elevation": 2}),
-    ):
-        if name in scan:
-            ends = product(axes.items(), zip(("Minimum", "Maximum"), extent.bounds, strict=True))
-            bounds[name] = scan[name] | {a + end: Float(float(v[at])) for (a, at), (end, v) in ends}
-    return bounds

@@ -9,6 +9,7 @@ import lazrs
 
 from planish.arrays import Array
 from planish.formats.las.container import LASZIP, Container, Record
+from planish.formats.las.threads import may_use_pool
 
 
 def compress(
@@ -26,9 +27,9 @@ def compress(
             how = lazrs.LazVlr.new_for_compression(point_format.id, point_format.num_extra_bytes)
             record = Record(*LASZIP, how.record_data(), b"lazrs")
             file.write(container.with_vlr(record).before_points())
-            _feed(
-                compressor := lazrs.ParLasZipCompressor(file, how), compressor.compress_many, chunks
-            )
+            kind = lazrs.ParLasZipCompressor if may_use_pool() else lazrs.LasZipCompressor
+            compressor = kind(file, how)
+            _feed(compressor, compressor.compress_many, chunks)
     except (lazrs.LazrsError, laszip.LaszipError) as error:
         raise ValueError(f"{error}. Is the disk full?") from error
     return container.with_vlr(record).updated(format=point_format.id | 0x80)

@@ -3,9 +3,8 @@
 import io
 import struct
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, BinaryIO
-
-import laspy
 
 from planish.cloud import Origin
 
@@ -31,7 +30,9 @@ _PLACES = {
     "count": (247, "Q", 4),
     "returns": (255, "15Q", 4),
 }
+_SHORTEST = {0: 227, 1: 227, 2: 227, 3: 235, 4: 375}  # the header, by minor version
 
+STANDARD_TIME = 1 << 0  # in the global encoding
 LASZIP = (b"laszip encoded", 22204)
 EXTRA_BYTES = (b"LASF_Spec", 4)
 WAVEFORMS = (b"LASF_Spec", 65535)
@@ -74,11 +75,13 @@ class Container:
     def read(cls, file: BinaryIO) -> "Container":
         end = file.seek(0, io.SEEK_END)
         file.seek(0)
-        start = cls(file.read(375))
+        start = cls(file.read(_SHORTEST[4]))
         if start.head[:4] != b"LASF":
             raise ValueError("it does not start as a LAS file does")
-        if end < 227 or end < start["points_at"]:
+        if end < _SHORTEST[0] or end < start["points_at"]:
             raise ValueError("it is cut short in its header")
+        if not _SHORTEST.get(start["minor"], _SHORTEST[4]) <= start["size"] <= start["points_at"]:
+            raise ValueError("its header is not as long as its version requires")
         file.seek(0)
         head = file.read(start["size"])
         vlrs = tuple(Record.read(file, _VLR, start["points_at"]) for _ in range(start["vlr_count"]))
@@ -95,6 +98,10 @@ class Container:
             return 0
         values = struct.unpack_from("<" + layout, self.head, at)
         return values if len(values) > 1 else values[0]
+
+    @property
+    def count(self) -> int:
+        return self["count"] or self["legacy_count"]
 
     def updated(self, **values: Any) -> "Container":
         """With those header entries that its version has."""
@@ -124,12 +131,9 @@ class Container:
         start = self.updated(points_at=len(self.head) + len(body), vlr_count=len(self.vlrs))
         return start.head + body
 
-    def point_format(self) -> laspy.PointFormat:
-        described = replace(self, vlrs=tuple(r for r in self.vlrs if r.key == EXTRA_BYTES))
-        return laspy.LasHeader.read_from(io.BytesIO(described.before_points())).point_format
-
 
 @dataclass(kw_only=True)
 class LasOrigin(Origin):
     container: Container
     crs: str | None  # as its records give it
+    path: Path | None = None

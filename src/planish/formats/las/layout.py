@@ -1,9 +1,7 @@
 """Choosing the header, the coordinate grid and the extra bytes of a LAS file to write."""
 
 import io
-import struct
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import laspy
@@ -11,30 +9,36 @@ import numpy as np
 
 from planish.arrays import Array
 from planish.cloud import Cloud
-from planish.formats.las.container import EXTRA_BYTES, WKT, Container, LasOrigin, Record
+from planish.formats.las.container import STANDARD_TIME, Container, LasOrigin
+from planish.formats.las.extra_bytes import (
+    MOST,
+    Descriptor,
+    described_by,
+    descriptors,
+    point_format_of,
+)
+from planish.formats.las.georeference import with_crs
 from planish.formats.names import COLOURS, NORMALS, unused
 from planish.formats.output import Output, column, type_code
 from planish.formats.registry import FORMATS
 
 Sources = dict[str, Callable[[Cloud], Array]]  # for each dimension of the point format
 
-_TYPES = ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8")  # extra bytes' types 1 to 10
-_DESCRIPTOR = struct.Struct("<2xBB32s156x")
-_MOST_EXTRA = 65535 // _DESCRIPTOR.size
+_WEEK = 7 * 24 * 3600  # seconds
 
 
 def layout(output: Output) -> tuple[Container, Sources]:
     origin = output.template.origin
     if isinstance(origin, LasOrigin):
         container = _on_grid(origin.container, output)
-        names = container.point_format().dimension_names
+        names = point_format_of(container).dimension_names
         sources = {n: _field(n) for n in names if n in output.template.fields}
         stored = set(sources)
     else:
         container = _on_grid(_new_container(output), output, fresh=True)
         sources, stored = _standard(container, output)
     if output.template.crs != (origin.crs if isinstance(origin, LasOrigin) else None):
-        container = _with_crs(container, output)
+        container = with_crs(container, output)
     return _with_extra_bytes(container, output, stored, sources), sources
 
 
@@ -48,7 +52,23 @@ def _new_container(output: Output) -> Container:
     header.generating_software, header.global_encoding.wkt = "planish", True
     with io.BytesIO() as file:
         header.write_to(file)
-        return Container.read(file)
+        container = Container.read(file)
+    return container.updated(
+        encoding=container["encoding"] | STANDARD_TIME * _standard_time(output)
+    )
+
+
+def _standard_time(output: Output) -> bool:
+    """As the source states, or else if the times cannot be seconds of a GPS week."""
+    if not output.has("gps_time"):
+        return False
+    if output.source and output.source.standard_time:
+        return True
+    found = output.range_of("gps_time")
+    standard = found.low < 0 or found.high > _WEEK
+    kind = "adjusted standard GPS time" if standard else "seconds of a GPS week"
+    output.notes.append(f"the input does not state its kind of time, which is taken as {kind}")
+    return standard
 
 
 def _on_grid(container: Container, output: Output, fresh: bool = False) -> Container:
@@ -77,7 +97,7 @@ def _standard(container: Container, output: Output) -> tuple[Sources, set[str]]:
     for name in ("return_number", "number_of_returns"):
         sources[name] = lambda chunk: np.ones(len(chunk), np.uint8)
     stored = set()
-    for dimension in list(container.point_format().dimensions)[3:]:
+    for dimension in list(point_format_of(container).dimensions)[3:]:
         name = dimension.name
         if not output.has(name):
             continue
@@ -101,26 +121,6 @@ def _stretched(chunk: Cloud, low: float, high: float) -> Array:
     return np.nan_to_num(share * 65535).round()
 
 
-def _with_crs(container: Container, output: Output) -> Container:
-    import pyproj
-
-    container = container.without(WKT[0])
-    if not output.template.crs:
-        return container
-    try:
-        crs = pyproj.CRS(output.template.crs)
-    except pyproj.exceptions.CRSError:
-        output.losses.append("the coordinate reference system, which PROJ does not know")
-        return container
-    try:
-        text = crs.to_wkt("WKT1_GDAL")  # the version that LAS 1.4 names
-    except pyproj.exceptions.CRSError:
-        text = crs.to_wkt()
-    if container["minor"] >= 4:
-        container = container.updated(encoding=container["encoding"] | 16)
-    return container.with_vlr(Record(*WKT, text.encode() + b"\0", b"OGC coordinate system WKT"))
-
-
 def _with_extra_bytes(
     container: Container, output: Output, stored: set[str], sources: Sources
 ) -> Container:
@@ -128,16 +128,13 @@ def _with_extra_bytes(
     columns = output.columns(stored, forbidden=r"\x00")
     if not columns:
         return container
-    point_format, size = container.point_format(), container["point_size"]
-    record = container.find(EXTRA_BYTES) or Record(*EXTRA_BYTES, b"", b"Extra bytes")
-    described = record.data if point_format.num_extra_bytes else b""
-    for dimension in point_format.extra_dimensions:
-        if dimension.description == "Un-registered ExtraBytes":
-            described += _DESCRIPTOR.pack(0, dimension.num_elements, dimension.name.encode())
-    taken = [*point_format.dimension_names, *point_format.dtype().names]
+    point_format, size = point_format_of(container), container["point_size"]
+    described, spare = descriptors(container)
+    described += [Descriptor.untyped(spare)] if spare else []
+    taken = [*point_format.dimension_names, *point_format.dtype().names, *"xyz"]
     for name, source in columns.items():
-        if len(described) >= _MOST_EXTRA * _DESCRIPTOR.size:
-            output.losses.append(f"field '{name}', past the {_MOST_EXTRA} that LAS can add")
+        if len(described) >= MOST:
+            output.losses.append(f"field '{name}', past the {MOST} that LAS can add")
             continue
         wanted = FORMATS[".las"].names[name] if name in NORMALS else name
         wanted = f"{name}_original" if name in taken else wanted
@@ -146,7 +143,7 @@ def _with_extra_bytes(
         if own != name and name not in NORMALS:
             output.notes.append(f"field '{name}' is stored as the extra bytes '{own}'")
         code = type_code(output.template.fields[source[0]].dtype)
-        described += _DESCRIPTOR.pack(_TYPES.index(code) + 1, 0, own.encode())
+        described.append(Descriptor.of(own, code))
         sources[own], size = partial(column, source=source), size + np.dtype(code).itemsize
         taken.append(own)
-    return container.with_vlr(replace(record, data=described)).updated(point_size=size)
+    return described_by(container, described).updated(point_size=size)

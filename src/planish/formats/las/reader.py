@@ -1,8 +1,8 @@
 """Reading LAS, LAZ and COPC."""
 
+import copy
 import io
-import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -12,21 +12,28 @@ import lazrs
 import numpy as np
 
 from planish.cloud import Cloud
-from planish.formats.las.container import EXTRA_BYTES, LASZIP, Container, LasOrigin
+from planish.errors import InputError
+from planish.formats.las.container import EXTRA_BYTES, LASZIP, STANDARD_TIME, Container, LasOrigin
+from planish.formats.las.decompression import decompressor
+from planish.formats.las.extra_bytes import declared, descriptors, point_format_of
 from planish.formats.las.georeference import georeference
+from planish.formats.las.waveforms import EXTERNAL
+from planish.formats.leftover import unread
 from planish.formats.output import spans
 
-_POINTWISE = b"\x01\x00"  # LASzip's first compressor, which only LASzip reads
+_ALL = laspy.DecompressionSelection.all()
 
 
 def skim(path: Path) -> Iterator[Cloud]:
-    return read(path, laspy.DecompressionSelection.base().decompress_z())
+    """With the coordinates, the classes and the flags, such as `withheld`."""
+    layers = laspy.DecompressionSelection.base().decompress_z()
+    return read(path, layers.decompress_classification().decompress_flags())
 
 
-def read(path: Path, layers: Any = None) -> Iterator[Cloud]:
+def read(path: Path, layers: Any = _ALL) -> Iterator[Cloud]:
     try:
         with path.open("rb") as file:
-            yield from _read(file, layers or laspy.DecompressionSelection.all())
+            yield from _read(file, layers, path)
     except (laspy.LaspyException, lazrs.LazrsError, laszip.LaszipError, RuntimeError) as error:
         raise ValueError(f"it is damaged or cut short ({error})") from error
     except BaseException as error:
@@ -35,58 +42,61 @@ def read(path: Path, layers: Any = None) -> Iterator[Cloud]:
         raise ValueError(f"its compressed points are damaged ({error})") from error
 
 
-def _read(file: BinaryIO, layers: Any) -> Iterator[Cloud]:
+def from_laspy(points: Any) -> Cloud:
+    """A `LasData`, or a chunk from `chunk_iterator`, as if it had been read from its file."""
+    if isinstance(points, laspy.LasData):
+        header, points = copy.deepcopy(points.header), points.points
+    elif isinstance(points, laspy.ScaleAwarePointRecord):
+        header = laspy.LasHeader(point_format=copy.deepcopy(points.point_format))
+        header.scales, header.offsets = points.scales, points.offsets
+    else:
+        raise InputError(f"laspy's {type(points).__name__} holds no coordinates")
+    with io.BytesIO() as file:
+        laspy.LasData(header, points.copy()).write(file, do_compress=False)
+        return Cloud.join(list(_read(file, _ALL, None)))
+
+
+def _read(file: BinaryIO, layers: Any, path: Path | None) -> Iterator[Cloud]:
     container = Container.read(file)
-    count = container["count"] or container["legacy_count"]
-    codec = container.find(LASZIP)
-    pointwise = codec is not None and codec.data[:2] == _POINTWISE
-    room = count if pointwise or not count else _room(file, container)
-    if count > room:
-        raise ValueError(f"its header claims {count:,} points, and it holds at most {room:,}")
-    if not count and _payload(file, container) > 32 + container["point_size"]:
-        raise ValueError("it holds points that its header does not count, so it was not finished")
-    origin = origin_of(container)
     scales, offsets = np.array(container["scales"]), np.array(container["offsets"])
     if not (np.isfinite([scales, offsets]).all() and scales.all()):
         raise ValueError("its header has no usable scale and offset")
-    backend = laspy.LazBackend.Laszip if pointwise else laspy.LazBackend.LazrsParallel
-    file.seek(0)
-    with laspy.LasReader(
-        file, closefd=False, laz_backend=backend, read_evlrs=False, decompression_selection=layers
-    ) as reader:
-        reader.header.point_count = count
-        for rows in spans(count):
-            points = reader.read_points(rows.stop - rows.start)
-            xyz = np.column_stack([points.array[axis] for axis in "XYZ"]) * scales + offsets
-            names = list(points.point_format.dimension_names)[3:]
-            fields = {name: np.array(points[name]) for name in names}
-            yield Cloud(xyz, fields, origin.crs, origin=origin)
+    origin, point_format = origin_of(container), point_format_of(container)
+    origin.path = path
+    if len(declared(container)) > len(descriptors(container)[0]):
+        origin.notes.append("it describes more extra bytes than its points have")
+    fill, names = _source(file, origin, layers), list(point_format.dimension_names)[3:]
+    for rows in spans(container.count):
+        data = bytearray((rows.stop - rows.start) * point_format.size)
+        if data:
+            fill(data)
+        points = laspy.PackedPointRecord.from_buffer(data, point_format)
+        xyz = np.column_stack([points.array[axis] for axis in "XYZ"]) * scales + offsets
+        yield Cloud(
+            xyz, {name: np.array(points[name]) for name in names}, origin.crs, origin=origin
+        )
 
 
-def _payload(file: BinaryIO, container: Container) -> int:
-    """The bytes between the records before the points and those after."""
+def _source(file: BinaryIO, origin: LasOrigin, layers: Any) -> Callable[[bytearray], Any]:
+    """What fills a buffer with the next points, once their count has been checked."""
+    container = origin.container
+    count, size = container.count, container["point_size"]
     after = sum(60 + len(record.data) for record in container.evlrs)
-    return file.seek(0, io.SEEK_END) - after - container["points_at"]
-
-
-def _room(file: BinaryIO, container: Container) -> int:
-    """The most points that the file can hold."""
-    start, end = container["points_at"], file.seek(0, io.SEEK_END)
-    if not container["format"] & 0x80:
-        return int(_payload(file, container) // max(container["point_size"], 1))
-    codec = container.find(LASZIP)
-    if codec is None:
-        raise ValueError("it is compressed, and has no record that says how")
-    file.seek(start)
-    (table,) = struct.unpack("<q", file.read(8))
-    if table == -1:  # the writer could not seek, and put the offset last
-        file.seek(end - 8)
-        (table,) = struct.unpack("<q", file.read(8))
-    file.seek(min(max(table, 0), end))
-    if not start < table <= end - 8 or struct.unpack("<II", file.read(8))[1] > end - start:
-        raise ValueError("it is cut short: the table of its compressed chunks is missing")
-    file.seek(start)
-    return sum(points for points, _ in lazrs.read_chunk_table(file, lazrs.LazVlr(codec.data)))
+    payload = file.seek(0, io.SEEK_END) - after - container["points_at"]
+    if not count and payload > 32 + size:
+        raise ValueError("it holds points that its header does not count, so it was not finished")
+    fill: Callable[[bytearray], Any]
+    if count and container["format"] & 0x80:
+        source = decompressor(file, container, layers)
+        fill, fewest, most = source.fill, source.fewest, source.most
+    else:
+        file.seek(container["points_at"])
+        fill, fewest, most = file.readinto, payload // size, max(payload // size, 0)  # type: ignore[attr-defined]
+    if count > most:
+        raise ValueError(f"its header claims {count:,} points, and it holds at most {most:,}")
+    if 0 < count < fewest:
+        origin.notes.append(unread(fewest - count, "points", exactly=fewest == most))
+    return fill
 
 
 def origin_of(container: Container) -> LasOrigin:
@@ -97,6 +107,7 @@ def origin_of(container: Container) -> LasOrigin:
     kept = container.without(*skipped)
     keys = dict.fromkeys(r.key for r in kept.vlrs + kept.evlrs if r.key != EXTRA_BYTES)
     records = [f"LAS record {user.decode(errors='replace')!r} {number}" for user, number in keys]
+    records += ["the waveforms in its .wdp file"] * bool(container["encoding"] & EXTERNAL)
     ends = np.array(container["offsets"]) + np.outer([-(2**31), 2**31 - 1], container["scales"])
     return LasOrigin(
         format="LAS",
@@ -106,6 +117,7 @@ def origin_of(container: Container) -> LasOrigin:
         steps=np.abs(container["scales"]),
         degrees=degrees,
         metres=metres,
+        standard_time=bool(container["encoding"] & STANDARD_TIME),
         container=container,
         crs=crs,
     )

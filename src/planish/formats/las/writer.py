@@ -1,6 +1,7 @@
 """Writing LAS and LAZ."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 import laspy
@@ -9,9 +10,13 @@ import numpy as np
 from planish.arrays import Array
 from planish.cloud import Cloud
 from planish.formats.las.compression import compress
-from planish.formats.las.container import LASZIP, WAVEFORMS, Container
+from planish.formats.las.container import LASZIP, WAVEFORMS, Container, LasOrigin
+from planish.formats.las.extra_bytes import described_by, descriptors, point_format_of
 from planish.formats.las.layout import Sources, layout
+from planish.formats.las.waveforms import EXTERNAL, carry_over
 from planish.formats.output import Output, Range
+
+_SPATIAL_INDEX = (b"LAStools", 30)  # it refers to points by row
 
 
 def write(output: Output) -> None:
@@ -19,13 +24,29 @@ def write(output: Output) -> None:
     if container.find((b"copc", 1)):
         output.notes.append("this is not COPC, so COPC's index records are left out")
     container = container.without(b"copc", LASZIP[0])
-    point_format = container.point_format()
+    point_format = point_format_of(container)
     container, returns = container.updated(format=point_format.id), np.zeros(16, np.int64)
+    # What a file says of all its points holds until some of them are removed.
+    origin, described = output.template.origin, descriptors(container)[0]
+    kept = output.extent.count - output.extent.missing
+    thinned = isinstance(origin, LasOrigin) and origin.container.count != kept
+    names = list(point_format.extra_dimension_names)
+    extremes: dict[int, list[Array]] = {
+        at: [] for at, descriptor in enumerate(described) if thinned and descriptor.bounded
+    }
+    if extremes:
+        container = described_by(container, described)
+    if thinned and container.find(_SPATIAL_INDEX):
+        output.losses.append("the spatial index, since points were removed")
+        evlrs = tuple(record for record in container.evlrs if record.key != _SPATIAL_INDEX)
+        container = replace(container, evlrs=evlrs)
 
     def packed() -> Iterator[Array]:
         for chunk in output.present():
             points = _packed(chunk, container, point_format, sources)
             returns[:] += np.bincount(points["return_number"], minlength=16)
+            for at, found in extremes.items() if len(chunk) else ():
+                found.append(described[at].extremes(points.array[names[at]]))
             yield points.array.view(np.uint8)
 
     with output.path.open("w+b") as file:
@@ -34,7 +55,13 @@ def write(output: Output) -> None:
             file.writelines(packed())  # type: ignore[arg-type]
         else:
             container = compress(file, container, point_format, packed())
+        for at, found in extremes.items():
+            if sum(map(len, found)):
+                described[at] = described[at].bounding(np.concatenate(found))
+                container = described_by(container, described)
         _finish(file, _counted(container, output, returns))
+    if isinstance(origin, LasOrigin) and container["encoding"] & EXTERNAL:
+        carry_over(output, origin)
 
 
 def _steps(xyz: Array, container: Container) -> Array:

@@ -12,6 +12,7 @@ import numpy as np
 
 from planish.arrays import Array
 from planish.cloud import Origin, polygons
+from planish.formats.names import check_width
 from planish.formats.text.cells import spelled
 
 _NAMES = {
@@ -74,6 +75,7 @@ def read_header(file: BinaryIO) -> tuple[str, list[str], list[Element]]:
                 if not types or not all(each in TYPES for each in types):
                     raise ValueError(f"its header has an unknown type in {line.strip()!r}")
                 elements[-1].properties[name] = tuple(types)
+                check_width(len(elements[-1].properties))
             case ["comment" | "obj_info", *_]:
                 comments.append(line.rstrip("\r\n"))
             case [_, *_]:
@@ -93,11 +95,13 @@ def _record(element: Element, order: str, lengths: dict[str, int]) -> np.dtype:
     return np.dtype(parts)
 
 
+def _left(file: BinaryIO) -> int:
+    return os.fstat(file.fileno()).st_size - file.tell()
+
+
 def check_room(file: BinaryIO, encoding: str, element: Element) -> None:
     least = _record(element, "", {}).itemsize if _ORDERS[encoding] else 2 * len(element.properties)
-    if element.count * least > os.fstat(file.fileno()).st_size - file.tell() + (
-        encoding == "ascii"
-    ):
+    if element.count * least > _left(file) + (encoding == "ascii"):
         raise ValueError(f"it is too short for the {element.count:,} {element.name} rows it claims")
 
 
@@ -112,13 +116,19 @@ def read_rows(file: BinaryIO, encoding: str, element: Element, count: int) -> di
     start = file.tell()
     first = _each_row(file, order, element, 1)
     lengths = {name: len(first[name][0]) for name in element.lists}
-    record = _record(element, order, lengths)
+    record, size = _record(element, order, lengths), file.tell() - start
+    file.seek(start)
+    height = 1 if order else sum(1 for line in file.read(size).split(b"\n") if line.strip())
     file.seek(start)
     try:
         if order:
-            records = np.fromfile(file, record, count)
+            records = np.fromfile(file, record, min(count, _left(file) // record.itemsize))
         else:
-            records = np.loadtxt(list(islice(filter(bytes.strip, file), count)), record, ndmin=1)
+            lines = list(islice(filter(bytes.strip, file), count * height))
+            if height > 1:  # each row runs over several lines
+                rows = (lines[at : at + height] for at in range(0, len(lines), height))
+                lines = [b" ".join(map(bytes.strip, row)) for row in rows]
+            records = np.loadtxt(lines, record, ndmin=1)
         if len(records) < count:
             raise ValueError(f"it is cut short in its {element.name} rows")
         if all((records[name + " "] == length).all() for name, length in lengths.items()):
@@ -140,6 +150,8 @@ def _each_row(file: BinaryIO, order: str, element: Element, count: int) -> dict[
             data = file.read(max(length, 0) * dtype.itemsize if length < 1 << 24 else 0)
             values = np.frombuffer(data, dtype, len(data) // dtype.itemsize)
         else:
+            while len(words) < length and (line := next(filter(bytes.strip, file), b"")):
+                words.extend(line.split())
             values = np.array([float(word) for word in words[:length]])
             del words[:length]
             if dtype.kind != "f" and (values != values.astype(dtype)).any():
@@ -149,11 +161,10 @@ def _each_row(file: BinaryIO, order: str, element: Element, count: int) -> dict[
         return values.astype(dtype.newbyteorder("="), copy=False)
 
     for _ in range(count):
-        words = [] if order else next(filter(bytes.strip, file), b"").split()
         for name, kinds in types.items():
             cells[name].append(take(kinds[-1], int(take(kinds[0], 1)[0]) if kinds[1:] else 1))
         if words:
-            raise ValueError(f"a {element.name} row has more values than the header names")
+            raise ValueError(f"a {element.name} row has more or fewer values than the header names")
     lists = element.lists
     return {n: polygons(v) if n in lists else np.concatenate(v) for n, v in cells.items()}
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from planish.arrays import Array
 from planish.cloud import Cloud, triangles
+from planish.formats.leftover import leftover
 from planish.formats.names import axes
 from planish.formats.output import spans
 from planish.formats.ply.elements import (
@@ -25,6 +26,10 @@ def read(path: Path) -> Iterator[Cloud]:
         vertices = next((element for element in elements if element.name == "vertex"), None)
         if vertices is None:
             raise ValueError("it has no vertex element")
+        if "packed_position" in vertices.properties:
+            raise ValueError(
+                "it holds compressed Gaussian splats. Export them as an uncompressed PLY"
+            )
         names, start = axes(vertices.properties), 0
         # The other elements belong to every chunk, so they are read first.
         for element in elements:
@@ -37,12 +42,15 @@ def read(path: Path) -> Iterator[Cloud]:
                 for span in spans(vertices.count):
                     read_rows(file, encoding, vertices, span.stop - span.start)
         origin, faces = _origin(encoding, comments, elements), _faces(elements, vertices.count)
+        end = file.tell()
         file.seek(start)
         for span in spans(vertices.count):
             rows = read_rows(file, encoding, vertices, span.stop - span.start)
             raw = {n: np.fromiter(rows.pop(n), object) for n in vertices.lists}
             xyz = np.stack([rows.pop(name) for name in names], 1, dtype=np.float64)
             yield Cloud(xyz, rows, faces=faces, origin=origin, raw=raw)
+        file.seek(max(end, file.tell()))
+        origin.notes += leftover(file, encoding == "ascii")
 
 
 def _faces(elements: list[Element], count: int) -> Array | None:

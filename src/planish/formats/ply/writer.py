@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from planish.formats.names import axes
+from planish.formats.names import COLOURS, axes
 from planish.formats.output import Output, column, type_code
 from planish.formats.ply.elements import TYPE_NAMES, TYPES, Element, PlyOrigin, corners, write_rows
 
@@ -20,6 +20,9 @@ def write(output: Output) -> None:
     wanted = {
         n: _type_name(output, source[0], old.properties.get(n)) for n, source in columns.items()
     }
+    # Other programs expect a byte for each colour.
+    colours = COLOURS if output.template.origin is None and output.has_colours() else ()
+    wanted |= dict.fromkeys(colours, ("uchar",))
     wanted |= {name: old.properties[name] for name in output.template.raw}
     before = [np.dtype(TYPES[old.properties[name][0]]) for name in names]
     widened = (
@@ -43,6 +46,7 @@ def write(output: Output) -> None:
                 continue
             for chunk in output.chunks:
                 rows = {name: column(chunk, source) for name, source in columns.items()} | chunk.raw
+                rows |= {name: output.colour(chunk, name, 255) for name in colours}
                 for name, values in zip(names, chunk.xyz.T, strict=True):
                     rows[name] = values if TYPES[wanted[name][0]][0] == "f" else values.round()
                 write_rows(file, origin.encoding, vertices, rows)

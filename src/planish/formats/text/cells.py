@@ -1,6 +1,5 @@
-"""Lines of text as columns of cells, and back. An unchanged value keeps its spelling."""
+"""A table's cells as columns of values, and back. An unchanged value keeps its spelling."""
 
-import csv
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -10,19 +9,11 @@ from typing import TextIO
 import numpy as np
 
 from planish.arrays import Array
+from planish.formats.text.dialect import CellError, Dialect, unquoted
 
-_BREAK = "\0"  # marks the ends of lines while they are split as one text
-_BLANKS = ("", "NA", "N/A", "NULL", "null", "None")
+MISSING = ("", "NA", "N/A", "NULL", "null", "None")
 _WHOLE = 2.0**53  # from here on, a float64 would round integers
 _SPELLED = 100  # rows that show whether a column of whole numbers is written as integers
-
-
-class CellError(ValueError):
-    """A fault in one row of a chunk. The reader knows that row's line."""
-
-    def __init__(self, row: int, fault: str) -> None:
-        super().__init__(fault)
-        self.row = row
 
 
 def open_text(path: Path, mode: str = "r", newline: str | None = None) -> TextIO:
@@ -51,134 +42,123 @@ class Column:
     decimals: int | None = None
 
 
-@dataclass(frozen=True)
-class Dialect:
-    delimiter: str | None = None  # None is any run of blanks
-    decimal: str = "."
-
-    def split(self, line: str) -> list[str]:
-        if '"' not in line:
-            return line.split(self.delimiter)
-        line = line if self.delimiter else line.replace("\t", " ").strip()
-        return next(csv.reader([line], delimiter=self.delimiter or " ", skipinitialspace=True))
-
-    def columns(self, lines: Sequence[str], width: int) -> list[list[str]]:
-        separator = self.delimiter or " "
-        text = f"{separator}{_BREAK}{separator}".join([*lines, ""])
-        if '"' not in text:
-            cells = text.split(self.delimiter)[: len(lines) * (width + 1)]
-            if cells[width :: width + 1].count(_BREAK) == len(lines):
-                return [cells[at :: width + 1] for at in range(width)]
-        rows = [self.split(line) for line in lines]
-        for row, cells in enumerate(rows):
-            if len(cells) != width:
-                raise CellError(row, f"has {len(cells)} columns, where the others have {width}")
-        return [list(cells) for cells in zip(*rows, strict=True)]
-
-    def table(self, lines: list[str], width: int, axes: Collection[int] = ()) -> list[Array]:
-        """The `values` of each column. Those of `axes` must be `floats`."""
-        if (columns := self.numbers(lines, width, axes)) is not None:
-            return columns
-        cells = enumerate(self.columns(lines, width))
-        return [self.floats(each) if at in axes else self.values(each) for at, each in cells]
-
-    def numbers(self, lines: list[str], width: int, axes: Collection[int]) -> list[Array] | None:
-        """`table`, several times as fast, if every cell is a plain number."""
-        if not (lines and lines[0].strip()):
-            return None
-        try:
-            rows = np.loadtxt(self._dotted(lines), delimiter=self.delimiter, comments=None, ndmin=2)
-        except ValueError:
-            return None
-        if rows.shape != (len(lines), width) or (np.abs(rows) >= _WHOLE).any():
-            return None
-        columns = list(rows.T.copy())
-        for at, cells in enumerate(self.columns(lines[:_SPELLED], width)):
-            whole = at not in axes and self.values(cells).dtype.kind == "i"
-            if whole and (columns[at] == columns[at].round()).all():
-                columns[at] = columns[at].astype(np.int64)
+def table(
+    dialect: Dialect, lines: list[str], width: int, axes: Collection[int] = ()
+) -> list[Array]:
+    """The `values` of each column. Those of `axes` must be `floats`."""
+    if (columns := numbers(dialect, lines, width, axes)) is not None:
         return columns
+    cells = enumerate(map(unquoted, dialect.columns(lines, width)))
+    return [floats(dialect, each) if at in axes else values(dialect, each) for at, each in cells]
 
-    def is_number(self, cell: str) -> bool:
+
+def numbers(
+    dialect: Dialect, lines: list[str], width: int, axes: Collection[int]
+) -> list[Array] | None:
+    """`table`, several times as fast, if every cell is a plain number."""
+    if not (lines and lines[0].strip()):
+        return None
+    try:
+        rows = np.loadtxt(
+            dialect.dotted(lines), delimiter=dialect.delimiter, comments=None, ndmin=2
+        )
+    except ValueError:
+        return None
+    if rows.shape != (len(lines), width) or (np.abs(rows) >= _WHOLE).any():
+        return None
+    columns = list(rows.T.copy())
+    for at, cells in enumerate(dialect.columns(lines[:_SPELLED], width)):
+        whole = at not in axes and values(dialect, cells).dtype.kind == "i"
+        if whole and (columns[at] == columns[at].round()).all():
+            columns[at] = columns[at].astype(np.int64)
+    return columns
+
+
+def floats(dialect: Dialect, cells: list[str]) -> Array:
+    """An empty cell is NaN."""
+    try:
+        return np.array(dialect.dotted(cells), np.float64)
+    except ValueError:
+        cells = ["nan" if cell.strip() in MISSING else cell for cell in cells]
+    for row, cell in enumerate(cells):
+        if not dialect.is_number(cell):
+            grouped = re.fullmatch(r"-?\d{1,3}([.,' \u00a0\u202f]\d{3})+([.,]\d+)?", cell.strip())
+            hint = ". Save the file without thousands separators" if grouped else ""
+            raise CellError(row, f"has {cell.strip()[:40]!r} where a number belongs{hint}")
+    return np.array(dialect.dotted(cells), np.float64)
+
+
+def values(dialect: Dialect, cells: list[str]) -> Array:
+    """Integers if all cells are, or else numbers if no integer is rounded, or else text."""
+    if not any("_" in cell for cell in cells[:1]):
         try:
-            float(self._dotted([cell])[0])
-        except ValueError:
-            return False
-        return "_" not in cell
-
-    def _dotted(self, cells: list[str]) -> list[str]:
-        if self.decimal == "." or not cells:
-            return cells
-        # Beside decimal commas, a point would group thousands, and is refused.
-        return _BREAK.join(cells).replace(".", "?").replace(",", ".").split(_BREAK)
-
-    def floats(self, cells: list[str]) -> Array:
-        """An empty cell is NaN."""
+            return np.array(cells, np.int64)
+        except (ValueError, OverflowError):
+            pass
         try:
-            return np.array(self._dotted(cells), np.float64)
-        except ValueError:
-            cells = ["nan" if cell.strip() in _BLANKS else cell for cell in cells]
-        for row, cell in enumerate(cells):
-            if not self.is_number(cell):
-                grouped = re.fullmatch(
-                    r"-?\d{1,3}([.,' \u00a0\u202f]\d{3})+([.,]\d+)?", cell.strip()
-                )
-                hint = ". Save the file without thousands separators" if grouped else ""
-                raise CellError(row, f"has {cell.strip()[:40]!r} where a number belongs{hint}")
-        return np.array(self._dotted(cells), np.float64)
+            parsed = floats(dialect, cells)
+            large = (cells[row] for row in np.flatnonzero(np.abs(parsed) > _WHOLE))
+            if not any(cell.strip(" +-").isdigit() for cell in large):
+                return parsed
+        except CellError:
+            pass
+    return np.array([cell.strip() for cell in cells], object)
 
-    def values(self, cells: list[str]) -> Array:
-        """Integers if all cells are, or else numbers, or else text."""
-        if not any("_" in cell for cell in cells[:1]):
-            try:
-                return np.array(cells, np.int64)
-            except (ValueError, OverflowError):
-                pass
-            try:
-                return self.floats(cells)
-            except CellError:
-                pass
-        return np.array([cell.strip() for cell in cells], object)
 
-    def spelled(self, values: Array, decimals: int | None = None) -> list[str]:
-        cells = spelled(values, decimals)
-        if self.decimal == "." or values.dtype.kind != "f":
-            return cells
+def _cells(dialect: Dialect, column: Array, decimals: int | None) -> list[str]:
+    cells = spelled(column, decimals)
+    if column.dtype.kind == "f" and dialect.decimal != ".":
         return [cell.replace(".", ",") for cell in cells]
+    return cells if column.dtype.kind in "fiub" else dialect.quoted(cells)
 
-    def lines(self, columns: Sequence[Column], originals: list[str] | None = None) -> list[str]:
-        """Rows of `columns`, which respell the `originals` only where a value differs."""
-        before, known, after = [], [], []
-        if originals:
-            width = len(self.split(originals[0]))
-            before = self.columns(originals, width)
-            known = self.numbers(originals, width, ()) or list(map(self.values, before))
-        for column in columns:
-            if column.source is None or not before:
-                after.append(self.spelled(column.values, column.decimals))
-                continue
-            old, new = known[column.source], column.values
-            changed = np.flatnonzero((old != new) & ((old == old) | (new == new)))  # noqa: PLR0124
-            cells = before[column.source]
-            if len(changed):
-                mixed = np.array(cells, object)
-                mixed[changed] = self.spelled(new[changed], column.decimals)
-                cells = mixed.tolist()
-            after.append(cells)
-        return self.joined(after)
 
-    def joined(self, columns: Sequence[list[str]]) -> list[str]:
-        rows = zip(*map(self._quoted, columns), strict=True)
-        return list(map((self.delimiter or " ").join, rows))
-
-    def _quoted(self, cells: list[str]) -> list[str]:
-        special = ['"', "\n", "\r", *(self.delimiter or " \t")]
-        text = _BREAK.join(cells)
-        if not any(mark in text for mark in special) and (self.delimiter or all(cells)):
-            return cells
-        return [
-            '"' + " ".join(cell.replace('"', '""').splitlines()) + '"'
-            if any(mark in cell for mark in special) or not (self.delimiter or cell)
-            else cell
+def _translated(cells: list[str], source: Dialect, target: Dialect) -> list[str]:
+    """The same text with another delimiter, and with the target's decimal mark."""
+    cells = [cell.strip() for cell in unquoted(cells)]
+    if source.decimal != target.decimal:
+        cells = [
+            cell.replace(source.decimal, target.decimal) if source.is_number(cell) else cell
             for cell in cells
         ]
+    return target.quoted(cells)
+
+
+def as_lines(
+    dialect: Dialect,
+    columns: Sequence[Column],
+    originals: list[str] | None = None,
+    source: Dialect | None = None,
+) -> list[str]:
+    """Rows of `columns`, which respell the `originals` only where a value differs.
+
+    The originals are in the dialect `source`, if that is another.
+    """
+    source, before, known, after = source or dialect, [], [], []
+    if originals:
+        width = len(source.split(originals[0]))
+        before = source.columns(originals, width)
+        known = numbers(source, originals, width, ()) or [
+            values(source, unquoted(cells)) for cells in before
+        ]
+    for column in columns:
+        if column.source is None or not before:
+            after.append(_cells(dialect, column.values, column.decimals))
+            continue
+        old, new = known[column.source], column.values
+        changed = np.flatnonzero((old != new) & ((old == old) | (new == new)))  # noqa: PLR0124
+        cells = before[column.source]
+        buried = column.source == source.remark and column is not columns[-1]
+        if len(changed) < len(cells) and (source != dialect or (buried and not dialect.delimiter)):
+            cells = _translated(cells, source, dialect)
+        if len(changed):
+            mixed = np.array(cells, object)
+            mixed[changed] = _cells(dialect, new[changed], column.decimals)
+            cells = mixed.tolist()
+        after.append(cells)
+    lines = list(map(dialect.separator.join, zip(*after, strict=True)))
+    if originals and dialect.remark is not None and columns[-1].source == dialect.remark:
+        # A row that had no remark gets no separator for one.
+        mark = dialect.separator
+        pairs = zip(lines, originals, strict=True)
+        return [new if old.endswith(mark) else new.removesuffix(mark) for new, old in pairs]
+    return lines

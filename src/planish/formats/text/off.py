@@ -49,10 +49,13 @@ def read(path: Path) -> Iterator[Cloud]:
     places = (starts + 1 - np.cumsum(sizes) + sizes).repeat(sizes) + np.arange(sizes.sum())
     width = widths[data[:count]].min() if count else 3
     names = [*NORMALS * len(header[2]), *(*COLOURS, "alpha") * len(header[1])]
+    uncounted = len(data) - count - face_count
     origin = MeshOrigin(
         format="OFF",
         description="OFF",
         records=["the faces' colours"] * bool(spare.any()),
+        notes=[f"{uncounted:,} lines that its header does not count are not read"]
+        * bool(uncounted),
         newline=newline,
         head=header[0],
         tail=as_text(lines[end:]),
@@ -67,7 +70,7 @@ def write(output: Output) -> None:
     if origin and (header := _HEADER.match(origin.head)):
         head = f"{origin.head[: header.start(3)]}{extent.count}{origin.head[header.end(3) :]}"
         return rewrite(output, origin, head)
-    coloured = output.narrow_colours()
+    coloured = output.has_colours()
     normals = NORMALS if output.has(*NORMALS) else ()
     output.only([*COLOURS * coloured, *normals])
     polygons = [] if faces is None else faces.tolist()

@@ -9,14 +9,17 @@ import numpy as np
 
 from planish.arrays import Array
 from planish.cloud import Cloud
+from planish.formats.intensity import intensities
 from planish.formats.names import COLOURS
-from planish.formats.output import Output, finite
-from planish.formats.text.cells import Column, Dialect, newline_of, open_text
+from planish.formats.output import Output, Range, finite
+from planish.formats.text.cells import Column, as_lines, newline_of, open_text, table
+from planish.formats.text.dialect import BLANKS
 from planish.formats.text.rows import TEXT_CHUNK, LinesOrigin, Rows, as_text, stripped
-from planish.formats.text.writer import coordinates, scanner_columns
+from planish.formats.text.writer import coordinates
 
 _FIELDS = ("intensity", *COLOURS, "nx", "ny", "nz")
-_BLANKS = Dialect()
+_INTENSITY = Range(0, 1, whole=False)
+_HEADER_WIDTHS = [1, 1, 3, 3, 3, 3, 4, 4, 4, 4]  # the grid, the scanner's frame, and the pose
 _NO_POSE = "0 0 0\n1 0 0\n0 1 0\n0 0 1\n1 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1\n"
 
 
@@ -32,7 +35,7 @@ def _placed(local: Array, pose: Array) -> Array:
 
 
 def _local(lines: list[str]) -> tuple[Array, list[Array]]:
-    columns = _BLANKS.table(lines, max(len(lines[0].split()), 3) if lines else 4, range(3))
+    columns = table(BLANKS, lines, max(len(lines[0].split()), 3) if lines else 4, range(3))
     return np.column_stack(columns[:3]), columns[3:]
 
 
@@ -44,6 +47,12 @@ def read(path: Path) -> Iterator[Cloud]:
         above, width = "", -1
         while header := [line.lstrip("\ufeff") for _, line in islice(numbered, 10)]:
             origin.newline, above = newline_of(file), above + "".join(header)
+            if [len(line.split()) for line in header] != _HEADER_WIDTHS:
+                raise ValueError(
+                    "a scan has more points than its grid, or the next one's header is damaged"
+                    if origin.poses
+                    else "it does not start with the ten lines of a PTX header"
+                )
             left = int(header[0]) * int(header[1])
             origin.poses.append(
                 np.array([line.split() for line in header[6:]], float).reshape(4, 4)
@@ -97,20 +106,19 @@ def _respelled(output: Output, part: Cloud, pose: Array) -> list[str]:
     for at, each in enumerate(more):
         values = part.fields.get(_FIELDS[at]) if at < len(_FIELDS) else None
         columns.append(Column(each if values is None else values, 3 + at))
-    return _BLANKS.lines(columns, lines)
+    return as_lines(BLANKS, columns, lines)
 
 
 def _write_new(output: Output) -> None:
     """One scan of one row, at the origin."""
-    coloured = output.narrow_colours()
+    coloured = output.has_colours()
     output.only(["intensity", *COLOURS * coloured])
-    top = output.range_of("intensity").high if output.has("intensity") else 1
-    if top > 1:
-        output.notes.append(f"intensity is divided by {top:g}, since PTX holds 0 to 1")
+    intensity = intensities(output, _INTENSITY, 0.5)
     with open_text(output.path, "w", "\n") as file:
         file.write(f"{output.extent.count}\n1\n{_NO_POSE}")
         for chunk in output.chunks:
             placed = Cloud(np.where(finite(chunk.xyz)[:, None], chunk.xyz, 0))
-            intensity, *colours = scanner_columns(output, chunk, coloured, 0.5)
-            intensity = Column(intensity.values / top) if top > 1 else intensity
-            file.write(as_text(_BLANKS.lines([*coordinates(output, placed), intensity, *colours])))
+            more = [intensity(chunk), *(output.colours(chunk, 255) if coloured else [])]
+            file.write(
+                as_text(as_lines(BLANKS, [*coordinates(output, placed), *map(Column, more)]))
+            )

@@ -8,7 +8,7 @@ import numpy as np
 
 from planish.arrays import Array
 from planish.cloud import Cloud, Origin
-from planish.formats.text.cells import CellError
+from planish.formats.text.dialect import CellError
 
 TEXT_CHUNK = 1 << 16  # lines
 

@@ -9,10 +9,9 @@ import numpy as np
 from planish.arrays import Array
 from planish.cloud import Cloud, polygons
 from planish.formats.output import Output
-from planish.formats.text.cells import Column, Dialect, open_text
+from planish.formats.text.cells import Column, as_lines, numbers, open_text, table
+from planish.formats.text.dialect import BLANKS
 from planish.formats.text.rows import LinesOrigin, Rows, as_text
-
-BLANKS = Dialect()
 
 
 @dataclass(kw_only=True)
@@ -36,14 +35,14 @@ def vertex_cloud(rows: Rows, origin: MeshOrigin, corners: Array, sizes: Array) -
     Columns that only some lines have are kept as text.
     """
     width, rests = 3 + len(origin.names), np.full(len(rows.lines), "", object)
-    if (columns := BLANKS.numbers(rows.lines, width, range(3))) is None:
+    if (columns := numbers(BLANKS, rows.lines, width, range(3))) is None:
         for row, line in enumerate(rows.lines):
             text, mark, comment = line.partition("#")
             words = text.split()
             rows.lines[row] = " ".join(words[:width])
             rests[row] = " ".join(["", *words[width:]]) + (" #" + comment) * len(mark)
         with rows.located():
-            columns = BLANKS.table(rows.lines, width, range(3))
+            columns = table(BLANKS, rows.lines, width, range(3))
     xyz, fields = np.column_stack(columns[:3]), dict(zip(origin.names, columns[3:], strict=True))
     if len(sizes):
         if not 0 <= corners.min() <= corners.max() < len(xyz):
@@ -76,11 +75,11 @@ def rewrite(output: Output, origin: MeshOrigin, head: str) -> None:
         for chunk in output.chunks:
             columns = [Column(chunk.xyz[:, at], at, n) for at, n in enumerate(output.decimals(6))]
             columns += [Column(chunk.fields[name], at) for at, name in enumerate(origin.names, 3)]
-            lines = BLANKS.lines(columns, chunk.raw["line"].tolist())
+            lines = as_lines(BLANKS, columns, chunk.raw["line"].tolist())
             whole = [origin.keyword + a + b for a, b in zip(lines, chunk.raw["rest"], strict=True)]
             file.write(as_text(whole, chunk))
         file.write(origin.tail)
 
 
 def write_lines(file: TextIO, keyword: str, columns: Sequence[Column]) -> None:
-    file.write(as_text([keyword + line for line in BLANKS.lines(columns)]))
+    file.write(as_text([keyword + line for line in as_lines(BLANKS, columns)]))

@@ -1,12 +1,14 @@
 """Writing tables of points."""
 
-import numpy as np
+from dataclasses import replace
 
 from planish.cloud import Cloud
-from planish.formats.names import COLOURS
+from planish.formats.intensity import LEICA, intensities
+from planish.formats.names import COLOURS, common_names
 from planish.formats.output import Output, column
-from planish.formats.text.cells import Column, Dialect, open_text
-from planish.formats.text.layout import uncommented
+from planish.formats.text.cells import Column, as_lines, open_text
+from planish.formats.text.dialect import BLANKS, Dialect
+from planish.formats.text.layout import Layout, uncommented
 from planish.formats.text.reader import TableOrigin, is_count
 from planish.formats.text.rows import as_text, stripped
 
@@ -31,44 +33,58 @@ def _write_new(output: Output) -> None:
     """Only CSV and TSV have a plain header. Elsewhere it is a comment, which most readers skip."""
     dialect = Dialect(_DELIMITERS.get(output.suffix))
     sources = output.columns(forbidden=r"[\r\n]" if dialect.delimiter else r"\s", text=True)
+    # The values of another table keep their spelling.
+    layout = output.source.layout if isinstance(output.source, TableOrigin) else None
+    places = _places(layout) if layout else {}
     with open_text(output.path, "w", "\n") as file:
         if dialect.delimiter or sources or not output.extent.count:
-            header = dialect.joined([[name] for name in [*"xyz", *sources]])
-            file.write(("" if dialect.delimiter else "# ") + as_text(header))
+            file.write(
+                ("" if dialect.delimiter else "# ") + dialect.line([*"xyz", *sources]) + "\n"
+            )
         for chunk in output.chunks:
-            more = [Column(column(chunk, source)) for source in sources.values()]
-            file.write(as_text(dialect.lines(coordinates(output, chunk) + more)))
+            columns = coordinates(output, chunk)
+            columns += [
+                Column(column(chunk, each), places.get(each[0])) for each in sources.values()
+            ]
+            if not layout:
+                file.write(as_text(as_lines(dialect, columns)))
+                continue
+            for axis, at in enumerate(layout.columns.axes):
+                columns[axis] = replace(columns[axis], source=at)
+            file.write(
+                as_text(as_lines(dialect, columns, chunk.raw["line"].tolist(), layout.dialect))
+            )
 
 
-def scanner_columns(output: Output, chunk: Cloud, coloured: bool, intensity: float) -> list[Column]:
-    """The intensity and colour that follow the coordinates in PTS and PTX."""
-    values = (
-        chunk.fields["intensity"] if output.has("intensity") else np.full(len(chunk), intensity)
-    )
-    return [Column(values), *map(Column, output.colours(chunk, 255) if coloured else [])]
+def _places(layout: Layout) -> dict[str, int]:
+    """The column of each field, by its common name."""
+    names, axes = layout.columns.names, layout.columns.axes
+    places = {name: at for at, name in enumerate(names) if at not in axes}
+    return {common: places[name] for name, common in common_names(places).items()}
 
 
 def _write_pts(output: Output) -> None:
-    coloured = output.narrow_colours()
+    coloured = output.has_colours()
     output.only(["intensity", *COLOURS * coloured])
-    bare = not coloured and not output.has("intensity")
+    bare, intensity = not coloured and not output.has("intensity"), intensities(output, LEICA, 0)
     with open_text(output.path, "w", "\n") as file:
         file.write(f"{output.extent.count - output.extent.missing}\n")
         for chunk in output.present():
-            more = [] if bare else scanner_columns(output, chunk, coloured, 0)
-            file.write(as_text(Dialect().lines(coordinates(output, chunk) + more)))
+            more = [] if bare else [intensity(chunk)]
+            more += output.colours(chunk, 255) if coloured else []
+            file.write(as_text(as_lines(BLANKS, [*coordinates(output, chunk), *map(Column, more)])))
 
 
 def _rewrite(output: Output, origin: TableOrigin) -> None:
     layout, fields = origin.layout, output.template.fields
-    kept = [at for at, name in enumerate(layout.names) if at in layout.axes or name in fields]
-    added = output.columns(layout.names, forbidden=r"[\r\n]", text=True)
-    decimals = dict(zip(layout.axes, output.decimals(max(layout.decimals, 3)), strict=True))
+    names, axes = layout.columns.names, layout.columns.axes
+    kept = [at for at, name in enumerate(names) if at in axes or name in fields]
+    added = output.columns(names, forbidden=r"[\r\n]", text=True)
+    decimals = dict(zip(axes, output.decimals(max(layout.decimals, 3)), strict=True))
     head = stripped([origin.head])
-    if layout.header is not None and (added or len(kept) < len(layout.names)):
+    if layout.header is not None and (added or len(kept) < len(names)):
         prefix = head[layout.header].removesuffix(uncommented(head[layout.header]))
-        names = [layout.names[at] for at in kept] + list(added)
-        head[layout.header] = prefix + layout.dialect.joined([[name] for name in names])[0]
+        head[layout.header] = prefix + layout.dialect.line([*(names[at] for at in kept), *added])
     elif added:
         output.notes.append(f"the last columns are {', '.join(added)}")
     # Without some of its rows, a PTS file becomes one scan, under one count.
@@ -79,12 +95,12 @@ def _rewrite(output: Output, origin: TableOrigin) -> None:
         file.write(origin.mark + as_text(head))
         for chunk in output.chunks:
             columns = [
-                Column(chunk.xyz[:, layout.axes.index(at)], at, decimals[at])
-                if at in layout.axes
-                else Column(chunk.fields[layout.names[at]], at)
+                Column(chunk.xyz[:, axes.index(at)], at, decimals[at])
+                if at in axes
+                else Column(chunk.fields[names[at]], at)
                 for at in kept
             ]
             columns += [Column(column(chunk, source)) for source in added.values()]
-            lines = layout.dialect.lines(columns, chunk.raw["line"].tolist())
+            lines = as_lines(layout.dialect, columns, chunk.raw["line"].tolist())
             file.write(as_text(lines, None if recount else chunk))
         file.write("" if recount else origin.tail)

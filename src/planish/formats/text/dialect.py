@@ -1,0 +1,108 @@
+"""How a table's lines split into cells, and how those are quoted."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+BREAK = "\0"  # marks the ends of lines or cells while they are handled as one text
+_QUOTED = r'"(?:[^"]|"")*"'
+_is_quoted = re.compile(rf"\s*{_QUOTED}\s*").fullmatch
+_starts_with_fraction = re.compile(r"-?\d+[.,]\d+\s").match
+
+
+class CellError(ValueError):
+    """A fault in one row of a chunk. The reader knows that row's line."""
+
+    def __init__(self, row: int, fault: str) -> None:
+        super().__init__(fault)
+        self.row = row
+
+
+@cache
+def _cell_pattern(delimiter: str | None) -> re.Pattern[str]:
+    """A quotation mark that does not enclose a whole cell, such as an inch mark, is plain text."""
+    if delimiter is None:
+        return re.compile(rf"({_QUOTED}(?!\S)|\S+)")
+    mark = re.escape(delimiter)
+    return re.compile(rf"(?:^|{mark})( *{_QUOTED} *(?={mark}|$)|[^{mark}]*)")
+
+
+def unquoted(cells: list[str]) -> list[str]:
+    if '"' not in "".join(cells):
+        return cells
+    return [cell.strip()[1:-1].replace('""', '"') if _is_quoted(cell) else cell for cell in cells]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str | None = None  # None is any run of blanks
+    decimal: str = "."
+    # A last column of free text, which a row may lack. Between blanks, it is the rest of the line.
+    remark: int | None = None
+
+    @property
+    def separator(self) -> str:
+        return self.delimiter or " "
+
+    def split(self, line: str) -> list[str]:
+        return unquoted(self._split(line))
+
+    def _split(self, line: str) -> list[str]:
+        if '"' not in line:
+            cells = line.split(self.delimiter)
+        elif self.delimiter and line.startswith(self.delimiter):
+            cells = ["", *_cell_pattern(self.delimiter).findall(" " + line)[1:]]
+        else:
+            cells = _cell_pattern(self.delimiter).findall(line)
+        if self.remark is None or len(cells) < self.remark:
+            return cells
+        remark = " ".join(cells[self.remark :])
+        # More cells are damage if they have delimiters, or if a coordinate has spilled into them.
+        if cells[self.remark + 1 :] and (self.delimiter or _starts_with_fraction(remark)):
+            return cells
+        return [*cells[: self.remark], remark]
+
+    def columns(self, lines: Sequence[str], width: int) -> list[list[str]]:
+        """The cells of each column as they are written, with any quotation marks."""
+        text = f"{self.separator}{BREAK}{self.separator}".join([*lines, ""])
+        if '"' not in text:
+            cells = text.split(self.delimiter)[: len(lines) * (width + 1)]
+            if cells[width :: width + 1].count(BREAK) == len(lines):
+                return [cells[at :: width + 1] for at in range(width)]
+        rows = [self._split(line) for line in lines]
+        for row, cells in enumerate(rows):
+            if len(cells) != width:
+                raise CellError(row, f"has {len(cells)} columns, where the others have {width}")
+        return [list(cells) for cells in zip(*rows, strict=True)]
+
+    def is_number(self, cell: str) -> bool:
+        try:
+            float(self.dotted([cell])[0])
+        except ValueError:
+            return False
+        return "_" not in cell
+
+    def dotted(self, cells: list[str]) -> list[str]:
+        if self.decimal == "." or not cells:
+            return cells
+        # Beside decimal commas, a point would group thousands, and is refused.
+        return BREAK.join(cells).replace(".", "?").replace(",", ".").split(BREAK)
+
+    def quoted(self, cells: list[str]) -> list[str]:
+        special = ['"', "\n", "\r", *(self.delimiter or " \t")]
+        text = BREAK.join(cells)
+        if not any(mark in text for mark in special) and (self.delimiter or all(cells)):
+            return cells
+        return [
+            '"' + " ".join(cell.replace('"', '""').splitlines()) + '"'
+            if any(mark in cell for mark in special) or not (self.delimiter or cell)
+            else cell
+            for cell in cells
+        ]
+
+    def line(self, cells: list[str]) -> str:
+        return self.separator.join(self.quoted(cells))
+
+
+BLANKS = Dialect()
