@@ -5,6 +5,7 @@ that ended the process, as `input.*`. Run: python tests/fuzz.py FOLDER [SAMPLE..
 """
 
 import argparse
+import copy
 import faulthandler
 import random
 import re
@@ -14,6 +15,7 @@ import sys
 import traceback
 import warnings
 from pathlib import Path
+from xml.etree import ElementTree
 
 import laspy
 import numpy as np
@@ -23,7 +25,17 @@ from planish.formats.registry import FORMATS
 
 MEMORY, SECONDS = 4 << 30, 30  # of address space, and for one input
 NUMBERS = [b"0", b"-1", b"1", b"255", b"65536", b"4294967295", b"9" * 25, b"1e999", b"nan", b""]
-WORDS = [b"Float", b"Integer", b"String", b"Vector", b"Structure", b"Blob", b'"', b"#", b"\n", b","]
+WORDS = [b"x", b"list", b"float", b'"', b"#", b"\n", b","]
+NODES = [
+    "Float",
+    "Integer",
+    "ScaledInteger",
+    "String",
+    "Vector",
+    "CompressedVector",
+    "Structure",
+    "Blob",
+]
 PAGE = 1020  # bytes of an E57 between its checksums
 
 
@@ -74,6 +86,27 @@ def mutated(data, rng):
     return bytes(data)
 
 
+def mutated_tree(xml, rng):
+    """XML that is still well formed."""
+    root = ElementTree.fromstring(xml)
+    parent, node = rng.choice([(parent, node) for parent in root.iter() for node in parent])
+    match rng.randrange(5):
+        case 0:
+            parent.remove(node)
+        case 1:
+            node.set("type", rng.choice(NODES))
+        case 2:
+            node[:], node.text = [], rng.choice(NUMBERS).decode()
+        case 3:
+            parent.append(copy.deepcopy(rng.choice(list(root.iter()))))
+        case _:
+            node.set(rng.choice([*node.attrib, "scale", "maximum"]), rng.choice(NUMBERS).decode())
+    prefixes = re.findall(r'xmlns:?(\w*)="(.*?)"', xml.decode())
+    for prefix, uri in prefixes:
+        ElementTree.register_namespace(prefix, uri)
+    return ElementTree.tostring(root)
+
+
 def crc32c_step(value):
     for _ in range(8):
         value = value >> 1 ^ 0x82F63B78 * (value & 1)
@@ -99,7 +132,7 @@ def mutated_e57(data, rng):
     if rng.random() < 0.3:
         body = mutated(body, rng).ljust(len(body))[: len(body)]
     else:
-        xml = mutated(xml, rng)
+        xml = rng.choice([mutated, mutated_tree, mutated_tree])(xml, rng)
     pages = -(-(start + len(xml)) // PAGE)
     head = logical[:16] + struct.pack("<QQQ", pages * (PAGE + 4), physical, len(xml))
     logical = (head + logical[40:48] + body + xml).ljust(pages * PAGE, b"\0")
@@ -128,7 +161,7 @@ def main():
     parser.add_argument("samples", type=Path, nargs="*")
     parser.add_argument("--rounds", type=int, default=500, help="for each sample")
     parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     warnings.simplefilter("ignore")
     warnings.simplefilter("error", RuntimeWarning)
     originals, findings = arguments.samples or samples(arguments.folder), 0

@@ -162,6 +162,15 @@ def test_the_bounds_of_an_e57_are_those_of_its_points(name, rows, tmp_path):
     assert max(stated.get("sphericalAzimuth", [-4])) < -np.pi
 
 
+def test_e57_nodes_of_the_wrong_type_state_nothing(tmp_path):
+    cloud = converted(
+        Cloud(wavy(), dict.fromkeys(COLOURS, np.arange(3000) % 256)), tmp_path / "a.e57"
+    )
+    cloud.origin.root["data3D"].items[0] |= {"cartesianBounds": "wide", "colorLimits": "bright"}
+    after = converted(converted(cloud, tmp_path / "b.e57"), tmp_path / "c.ply")
+    assert (after.fields["red"] == np.arange(3000) % 256).all()
+
+
 def test_laspy_points_are_written(tmp_path):
     las = survey()
     las.intensity = np.arange(300)

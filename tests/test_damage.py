@@ -81,6 +81,23 @@ def test_a_ply_row_may_run_over_several_lines(body, tmp_path):
         planish.read(tmp_path / "a.ply")
 
 
+def test_a_face_without_corners_is_written_back(tmp_path):
+    text = "ply\nformat ascii 1.0\nelement vertex 1\n"
+    text += "property float x\nproperty float y\nproperty float z\n"
+    text += "element face 1\nproperty list uchar int vertex_indices\nend_header\n1.0 2.0 3.0\n0\n"
+    (tmp_path / "a.ply").write_text(text)
+    planish.write(tmp_path / "b.ply", planish.read(tmp_path / "a.ply"))
+    assert (tmp_path / "b.ply").read_text() == text
+
+
+def test_coordinates_that_overflow(tmp_path):
+    points = [[1.7e308, 0, 0], [-1.7e308, 1, 1], [float("inf"), 2, 2]]
+    planish.write(tmp_path / "a.e57", points)
+    assert planish.read(tmp_path / "a.e57").xyz[:2].tolist() == points[:2]
+    with pytest.raises(planish.WriteError, match="too large"):
+        planish.write(tmp_path / "a.las", points)
+
+
 FORK = """
 import multiprocessing, sys, laspy, planish
 def copy(path):

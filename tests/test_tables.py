@@ -54,6 +54,7 @@ def test_untidy_files_are_read_and_written_back(name, count, first, tmp_path):
         "n,normal_x,Lon,Lat,Ortho Height",
         "%time,field.ring,field.x,field.y,field.z",
         "id,x_err,posX,posY,posZ",
+        "Density,Pressure,Points:0,Points:1,Points:2",
         "id,code,x,y,Wasserstand",
         "id,intensity,a,b,c",
         "local_x,local_y,x,y,z",
@@ -176,6 +177,14 @@ def test_a_hash_starts_a_name_or_a_comment(rows, count, note, tmp_path):
     (tmp_path / "a.csv").write_text("name,x,y,z\n" + rows)
     cloud = planish.read(tmp_path / "a.csv")
     assert len(cloud) == count and note in cloud.origin.notes[0]
+
+
+def test_colmaps_points_take_no_further_column(tmp_path):
+    cloud = planish.read(source := shared("failing/colmap_points3D.txt"))
+    cloud.fields["noise"] = np.zeros(len(cloud))
+    with pytest.warns(planish.LossWarning, match="field 'noise'"):
+        planish.write(tmp_path / "points3D.txt", cloud)
+    assert (tmp_path / "points3D.txt").read_bytes() == source.read_bytes()
 
 
 def test_values_keep_their_text_in_another_table(tmp_path):

@@ -23,7 +23,7 @@ _PAIRS = (
 )
 _HEIGHTS = (
     *("z", "elevation", "elev", "ele", "height", "hgt", "altitude", "alt", "h"),
-    *("höhe", "hoehe", "cota", "rl", "level", "depth"),
+    *("höhe", "hoehe", "cota", "rl", "level", "up", "depth"),
 )
 _METRES = {
     **dict.fromkeys(("m", "metre", "metres", "meter", "meters"), 1.0),
@@ -50,6 +50,7 @@ _ATTRIBUTES = {
     *("normal", "curvature", "error", "err", "sigma", "std", "sd", "accuracy", "quality"),
     *("confidence", "velocity", "speed", "vx", "vy", "vz", "temperature", "temp", "weight"),
 }
+_PARAVIEW = re.compile(r"Points[:_]([012])").fullmatch
 _BRACKETS = re.compile(r"[(\[].*")
 
 
@@ -106,6 +107,8 @@ def _unit(name: str) -> float | None:
 
 def _stem(name: str) -> str:
     """What is left of a name without its unit and qualifiers."""
+    if component := _PARAVIEW(name):
+        return "xyz"[int(component[1])]
     words = [word for word in _words(_BRACKETS.sub("", name)) if word not in _QUALIFIERS]
     return re.sub(r"^(?:point|pos|coord)(?=[xyz]$)|(?<=^[xyz])(?:pos|coord)$", "", " ".join(words))
 

@@ -9,6 +9,7 @@ from planish.cloud import Cloud
 from planish.formats.output import Output, Range
 
 LEICA = Range(-2048, 2047)
+_DECIMALS = 6  # they tell 16 bits apart
 _BYTE = Range(0, 255)
 _USUAL = (Range(0, 1, whole=False), _BYTE, LEICA, Range(0, 4095), Range(0, 65535))
 
@@ -44,7 +45,7 @@ def intensities(output: Output, target: Range, default: float) -> Callable[[Clou
             share = np.nan_to_num(
                 (values.astype(np.float64) - scale.low) / (scale.high - scale.low)
             )
-            values = target.low + share.clip(0, 1) * (target.high - target.low)
+            values = (target.low + share.clip(0, 1) * (target.high - target.low)).round(_DECIMALS)
         return values.round().astype(np.int64) if target.whole else values
 
     return scaled

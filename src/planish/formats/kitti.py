@@ -78,7 +78,9 @@ def _table(values: Array, width: int) -> Array:
 def _width(values: Array) -> int:
     """The least width under which each column has values of its own kind."""
     starts = np.linspace(0, max(len(values) - _BLOCK, 0), _BLOCKS).astype(int)
-    places = np.unique(starts[:, None] + np.arange(min(len(values), _BLOCK)))
+    places = np.arange(min(len(values), _BLOCKS * _BLOCK))
+    if len(places) < len(values):
+        places = (starts[:, None] + np.arange(_BLOCK)).ravel()
     sample = np.nan_to_num(values[places], posinf=0, neginf=0)
     sizes = np.abs(sample[sample != 0])
     if np.count_nonzero((sizes < 1e-20) | (sizes > 1e12)) > 0.02 * len(sample):
@@ -126,10 +128,12 @@ def write(output: Output) -> None:
     output.only(columns.names)
     if (error > output.tolerance).any():
         output.losses.append(f"exact coordinates: float32 rounds them by up to {error.max():.2g}")
-    with output.path.open("wb") as file:
+    with output.path.open("wb") as file, np.errstate(over="ignore"):
         for chunk in output.chunks:
             table = np.zeros((len(chunk), len(columns.names)), "<f4")
             for at, name in enumerate(columns.names):
-                table[:, at] = chunk.fields[name] if output.has(name) else 0
-            table[:, columns.axes] = chunk.xyz
-            file.write(table.tobytes())
+                if at in columns.axes:
+                    table[:, at] = chunk.xyz[:, columns.axes.index(at)]
+                elif output.has(name):
+                    table[:, at] = chunk.fields[name]
+            file.write(table.data)

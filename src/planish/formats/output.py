@@ -74,9 +74,9 @@ class Range:
     def including(self, values: Array) -> "Range":
         if not values.size:
             return self
-        whole = values.dtype.kind != "f" or bool((values == values.round()).all())
+        whole = self.whole and (values.dtype.kind != "f" or bool((values == values.round()).all()))
         low, high = np.fmin.reduce(values, None).item(), np.fmax.reduce(values, None).item()
-        return Range(min(self.low, low), max(self.high, high), self.whole and whole)
+        return Range(min(self.low, low), max(self.high, high), whole)
 
     def fits(self, low: float, high: float) -> bool:
         """Whether integers from `low` to `high` hold the field."""
@@ -110,7 +110,8 @@ class Output:
         if self.resolution is not None:
             return self.resolution
         low, high = self.extent.bounds
-        size = np.minimum(high - low, 1000)
+        with np.errstate(over="ignore"):
+            size = np.minimum(high - low, 1000)
         return np.where(size > 0, size, size.max() or 1) * 1e-6
 
     def coordinate_type(self, wanted: np.dtype) -> np.dtype:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from planish.arrays import Array
-from planish.cloud import Cloud, as_points
+from planish.cloud import Cloud, as_points, triangles
 from planish.errors import InputError, LossWarning, MissingExtraError, WriteError
 from planish.files import replacing
 from planish.formats.crs import differ, in_units, system, units_of
@@ -158,6 +158,6 @@ def _checked(cloud: Cloud) -> Cloud:
             raise InputError(f"field '{name}' has shape {values.shape}, for {len(xyz)} points")
     if any(len(values) != len(xyz) for values in cloud.raw.values()):
         raise InputError("the number of points has changed: choose rows with cloud[rows]")
-    if cloud.faces is not None and max(map(max, cloud.faces.tolist()), default=-1) >= len(xyz):
+    if cloud.faces is not None and triangles(cloud.faces).max(initial=-1) >= len(xyz):
         raise InputError("the faces refer to more points than the cloud has")
     return replace(cloud, xyz=xyz, fields=fields)

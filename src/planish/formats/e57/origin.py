@@ -7,7 +7,7 @@ import numpy as np
 
 from planish.arrays import Array
 from planish.cloud import Cloud, Origin
-from planish.formats.e57.tree import Integer, number
+from planish.formats.e57.tree import Float, Integer, number
 
 SCAN = "scan"  # the field that numbers the scans
 GPS_ADJUSTMENT = 1e9  # seconds from the GPS epoch to that of LAS's adjusted standard time
@@ -21,7 +21,8 @@ class E57Origin(Origin):
     extensions: dict[str, str]  # the URI of each prefix
 
     def portable(self, chunk: Cloud) -> dict[str, Array]:
-        fields, scans, rows = dict(chunk.fields), self.root["data3D"].items, chunk.raw[SCAN]
+        fields, scans = dict(chunk.fields), self.root["data3D"].items
+        rows = chunk.raw.get(SCAN, np.zeros(len(chunk), int))
         if all(name in fields for name in _CHANNELS):
             fields |= _colours(fields, scans, rows)
         if "timeStamp" in fields and "gps_time" not in fields:
@@ -35,16 +36,21 @@ class E57Origin(Origin):
 
 def start_of(scan: dict[str, Any]) -> float:
     """The GPS time from which a scan's time stamps count, or 0 if it states none."""
-    start = scan.get("acquisitionStart", {}).get("dateTimeValue")
-    return number(start) if start else 0
+    return _numbers(scan.get("acquisitionStart")).get("dateTimeValue", 0)
+
+
+def _numbers(structure: Any) -> dict[str, float]:
+    """A node of another type than the standard's states nothing."""
+    nodes = structure.items() if isinstance(structure, dict) else ()
+    return {name: number(node) for name, node in nodes if isinstance(node, Integer | Float)}
 
 
 def _limits(scan: dict[str, Any], channel: str) -> tuple[float, float] | None:
     """Black and full colour: as stated, or else by the column's number of bits."""
-    stated = scan.get("colorLimits", {})
-    ends = [stated.get(channel + end) for end in ("Minimum", "Maximum")]
-    if all(ends) and number(ends[0]) < number(ends[1]):
-        return number(ends[0]), number(ends[1])
+    stated = _numbers(scan.get("colorLimits"))
+    low, high = (stated.get(channel + end, np.nan) for end in ("Minimum", "Maximum"))
+    if 0 < high - low < np.inf:
+        return low, high
     node = scan["points"].prototype.get(channel)
     plain = isinstance(node, Integer) and node.scale is None and node.low == 0
     return (0, node.high) if plain and node.high in [2**n - 1 for n in range(8, 16)] else None

@@ -149,7 +149,8 @@ def _write_scans(image: Any, output: Output, scans: list[dict[str, Any]], added:
         mine = upcoming is not None and upcoming[0] == index
         chunks = (chunk for _, chunk in upcoming[1]) if upcoming and mine else ()
         # The grid of a scan stays what it was for as long as it has all its rows.
-        stale = [n for n in BOUNDS if n in scan and (rows_changed or n != "indexBounds")]
+        stale = [name for name in BOUNDS if isinstance(scan.get(name), dict)]
+        stale = [name for name in stale if rows_changed or name != "indexBounds"]
         bounds = Bounds({name: scan[name] for name in stale}, prototype)
         rows = map(partial(_columns, leaves(prototype), added, pose, bounds), chunks)
         stale += ["pointGroupingSchemes"] * rows_changed
@@ -164,6 +165,7 @@ def _write_scans(image: Any, output: Output, scans: list[dict[str, Any]], added:
         output.losses.append("the grouping of points by line, since rows were removed")
 
 
+@np.errstate(all="ignore")  # a far point may overflow, and then needs all the room there is
 def _widened(name: str, node: Any, output: Output, pose: Pose) -> Any:
     """A coordinate's column, with room for wherever the points now are."""
     if name not in CARTESIAN + SPHERICAL:
@@ -183,6 +185,7 @@ def _widened(name: str, node: Any, output: Output, pose: Pose) -> Any:
     )
 
 
+@np.errstate(all="ignore")  # rows without a point may hold infinities
 def _columns(
     prototype: dict[str, Any],
     added: Sources,

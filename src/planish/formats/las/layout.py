@@ -71,6 +71,7 @@ def _standard_time(output: Output) -> bool:
     return standard
 
 
+@np.errstate(over="ignore")
 def _on_grid(container: Container, output: Output, fresh: bool = False) -> Container:
     """A file keeps its scale and offset for as long as they reach all points."""
     low, high = output.extent.bounds
@@ -78,6 +79,8 @@ def _on_grid(container: Container, output: Output, fresh: bool = False) -> Conta
     steps = np.round((np.array([low, high]) - offsets) / scales)
     if not fresh and ((-(2**31) <= steps) & (steps < 2**31)).all():
         return container
+    if not np.isfinite([high - low, high + low]).all():
+        raise ValueError("its coordinates are too large for any scale")
     if fresh:
         scales = 10.0 ** np.floor(np.log10(np.minimum(output.tolerance, 1e-3)))
     scales = np.maximum(scales, 10.0 ** np.ceil(np.log10(np.maximum(high - low, 1e-30) / 4e9)))

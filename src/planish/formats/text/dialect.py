@@ -29,8 +29,13 @@ def _cell_pattern(delimiter: str | None) -> re.Pattern[str]:
 
 
 def unquoted(cells: list[str]) -> list[str]:
-    if '"' not in "".join(cells):
+    text = BREAK.join(cells)
+    if '"' not in text:
         return cells
+    if text[0] == text[-1] == '"' and text.count(f'"{BREAK}"') == len(cells) - 1:  # all are quoted
+        inner = text[1:-1].split(f'"{BREAK}"')
+        if '"' not in "".join(inner) and len(text) > 1:
+            return inner
     return [cell.strip()[1:-1].replace('""', '"') if _is_quoted(cell) else cell for cell in cells]
 
 
@@ -73,7 +78,9 @@ class Dialect:
         rows = [self._split(line) for line in lines]
         for row, cells in enumerate(rows):
             if len(cells) != width:
-                raise CellError(row, f"has {len(cells)} columns, where the others have {width}")
+                hint = ". Remove any line break within a cell" * (lines[row].count('"') % 2)
+                fault = f"has {len(cells)} columns, where the others have {width}{hint}"
+                raise CellError(row, fault)
         return [list(cells) for cells in zip(*rows, strict=True)]
 
     def is_number(self, cell: str) -> bool:

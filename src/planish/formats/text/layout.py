@@ -26,7 +26,7 @@ _FRACTION = re.compile(r"\s*[-+]?\d*(?:[.,](\d*))?(?:[eE][-+]?\d+)?\s*").fullmat
 _MOST_DECIMALS = 12  # more are the noise of binary fractions
 
 _COLMAP_HEADER = "POINT3D_ID, X, Y, Z, R, G, B, ERROR, TRACK[]"
-_COLMAP = Columns(["point3d_id", "x", "y", "z", *COLOURS, "error", "track"], [1, 2, 3])
+COLMAP = Columns(["point3d_id", "x", "y", "z", *COLOURS, "error", "track"], [1, 2, 3])
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,8 @@ def layout_of(lines: list[str], stated: Stated = None, axes: list[int] | None = 
         raise ValueError("it is binary, or text in UTF-16. Save it as UTF-8")
     live = {at: line for at, line in enumerate(lines) if is_data(line)}
     if any(uncommented(line).startswith(_COLMAP_HEADER) for line in lines[:3]):
-        dialect = Dialect(remark=len(_COLMAP.names) - 1)
-        return Layout(dialect, min(live, default=len(lines)), None, _COLMAP)
+        dialect = Dialect(remark=len(COLMAP.names) - 1)
+        return Layout(dialect, min(live, default=len(lines)), None, COLMAP)
     longest = max(live.values(), key=len, default="")
     check_width(max(len(longest.split(dialect.delimiter)) for dialect in _DIALECTS))
     hashed = {at: line for at, line in enumerate(lines) if _is_hashed(line)}

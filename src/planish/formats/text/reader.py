@@ -55,16 +55,17 @@ def read(path: Path, stated: Stated = None) -> Iterator[Cloud]:
             mark=mark,
             counted=bool(counts),
         )
-        is_row = _PTS_ROW if counts else layout.is_row if layout.named else is_data
-        sorter = Sorter(is_row, layout.first + 1)
+        sorter = Sorter(is_data, layout.first + 1)
         lines += stripped(islice(file, TEXT_CHUNK))
         while True:
+            hashed = layout.named and "#" in "".join(lines)  # only then is the slower test needed
+            sorter.is_row = _PTS_ROW if counts else layout.is_row if hashed else is_data
             rows = sorter.sort(lines)
             with rows.located():
                 columns = table(layout.dialect, rows.lines, len(names), axes)
             xyz = np.column_stack([columns[at] for at in axes])
             fields = {name: columns[at] for at, name in enumerate(names) if at not in axes}
-            _note_comments(origin, "".join(rows.above), rows.lines)
+            _note_comments(origin, "".join(rows.above), rows.lines if hashed else [])
             if counts:
                 counts += filter(is_count, "".join(rows.above).splitlines())
             origin.count += len(xyz)
@@ -85,7 +86,7 @@ def read(path: Path, stated: Stated = None) -> Iterator[Cloud]:
 def _note_comments(origin: TableOrigin, between: str, rows: list[str]) -> None:
     """Say which way the lines went that could be either a comment or a point."""
     comments = [line for line in between.splitlines() if line.strip(BLANK) and not is_count(line)]
-    hashed = origin.layout.named and any(row.startswith("#") for row in rows)
+    hashed = any(row.startswith("#") for row in rows)
     for entries, entry, applies in (
         (origin.records, "the comments among the points", bool(comments)),
         (origin.notes, "rows whose name starts with # are taken as points", hashed),

@@ -8,7 +8,7 @@ from planish.formats.names import COLOURS, common_names
 from planish.formats.output import Output, column
 from planish.formats.text.cells import Column, as_lines, open_text
 from planish.formats.text.dialect import BLANKS, Dialect
-from planish.formats.text.layout import Layout, uncommented
+from planish.formats.text.layout import COLMAP, Layout, uncommented
 from planish.formats.text.reader import TableOrigin, is_count
 from planish.formats.text.rows import as_text, stripped
 
@@ -34,7 +34,8 @@ def _write_new(output: Output) -> None:
     dialect = Dialect(_DELIMITERS.get(output.suffix))
     sources = output.columns(forbidden=r"[\r\n]" if dialect.delimiter else r"\s", text=True)
     # The values of another table keep their spelling.
-    layout = output.source.layout if isinstance(output.source, TableOrigin) else None
+    source = output.source if "line" in output.template.raw else None
+    layout = source.layout if isinstance(source, TableOrigin) else None
     places = _places(layout) if layout else {}
     with open_text(output.path, "w", "\n") as file:
         if dialect.delimiter or sources or not output.extent.count:
@@ -80,6 +81,9 @@ def _rewrite(output: Output, origin: TableOrigin) -> None:
     names, axes = layout.columns.names, layout.columns.axes
     kept = [at for at, name in enumerate(names) if at in axes or name in fields]
     added = output.columns(names, forbidden=r"[\r\n]", text=True)
+    if layout.columns is COLMAP:  # it would take a further column for a part of the track
+        output.losses += [f"field '{name}'" for name in added]
+        added = {}
     decimals = dict(zip(axes, output.decimals(max(layout.decimals, 3)), strict=True))
     head = stripped([origin.head])
     if layout.header is not None and (added or len(kept) < len(names)):
