@@ -30,7 +30,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def names(folder):
-    return sorted(path.name for path in folder.iterdir())
+    return sorted(path.name for path in folder.iterdir() if path.name != ".planish")
 
 
 def test_the_readme_commands(capsys):
@@ -90,7 +90,11 @@ def test_outliers(cli, suffix):
         assert summary["losses"] == ["field 'outlier'"]
     else:
         fields = planish.read(f"c{suffix}").fields
-        marks = fields["classification"] == 7 if suffix == ".laz" else [*fields.values()][-1]
+        marks = (
+            np.isin(fields["classification"], (7, 18))
+            if suffix == ".laz"
+            else [*fields.values()][-1]
+        )
         assert marks[:3].all() and marks.sum() == summary["outliers"]
 
 
@@ -184,7 +188,7 @@ def test_ctrl_c_while_writing_leaves_the_earlier_output(cli, folder, monkeypatch
 
     (folder / "out.laz").write_text("earlier")
     monkeypatch.setattr(las_writer, "_finish", interrupt)
-    assert cli("denoise", "scan.laz", "-o", "out.laz")[0] == 130
+    assert cli("denoise", "scan.laz", "-o", "out.laz", "--overwrite")[0] == 130
     assert (
         names(folder) == ["out.laz", "scan.laz"] and (folder / "out.laz").read_text() == "earlier"
     )

@@ -24,6 +24,7 @@ from planish.points.training.shapes import Shape  # noqa: E402
 
 SMALL = {"neighbours": [32], "layers": [1], "scalars": 16, "edges": 16, "hidden": 16}
 INFORMED = SMALL | {"informed": True}
+COMPLETE = INFORMED | {"neighbours": [32, 32], "layers": [1, 1], "sensors": True, "checks": True}
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +35,9 @@ def few_sites(monkeypatch):
 @pytest.fixture(scope="module")
 def shapes():
     box = solids.box(1, 2, 3)
-    return [Shape.of("box", box.vertices, box.faces), Shape.of("wave", wavy(noise=0))]
+    meshes = {"box": box, "ball": solids.ball(1)}
+    solid = [Shape.of(name, mesh.vertices, mesh.faces) for name, mesh in meshes.items()]
+    return [*solid, Shape.of("wave", wavy(noise=0))]
 
 
 def last_moves(architecture, weights, ops):
@@ -60,10 +63,10 @@ def test_the_tensor_code_for_gpus_gives_the_kernels_result(monkeypatch):
 
 
 def test_the_tensor_code_for_gpus_gives_the_kernels_gradients(shapes):
-    architecture, rng = network.Architecture.of(INFORMED), np.random.default_rng(0)
+    architecture, rng = network.Architecture.of(COMPLETE), np.random.default_rng(0)
     start = random_weights(architecture, rng)
     weights = {name: torch.tensor(weight, requires_grad=True) for name, weight in start.items()}
-    batch = [crops.Crops(shapes, 256).of_kind(kind, rng) for kind in ("cloud", "scan")]
+    batch = [crops.Crops(shapes, 256).of_kind(kind, rng) for kind in ("cloud", "scan", "depth")]
     priors = np.array([crop.prior(rng) for crop in batch])
     priors["trust"] = 1
     plain, fused = (

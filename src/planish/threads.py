@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from numbers import Integral
 from typing import TypeVar
 
 import numpy as np
@@ -23,9 +24,9 @@ def thread_count(asked: int | None) -> int:
     if asked is None:
         affinity = getattr(os, "sched_getaffinity", None)
         return len(affinity(0)) if affinity else os.cpu_count() or 1
-    if asked < 1:
-        raise InputError(f"threads must be at least 1, not {asked}")
-    return asked
+    if not isinstance(asked, Integral) or asked < 1:
+        raise InputError(f"threads must be a whole number from 1 on, not {asked!r}")
+    return int(asked)
 
 
 def in_parallel(function: Callable[[A], B], items: Iterable[A], threads: int) -> Iterator[B]:

@@ -28,7 +28,7 @@ def add(commands: Any) -> None:
     )
     options.add_model(parser)
     add("--report", type=Path, metavar="FILE.html", help="also write a page that shows the change")
-    add("--overwrite", action="store_true", help="let an output replace its input")
+    add("--overwrite", action="store_true", help="replace any file of the output's name")
 
     add = parser.add_argument_group("what changes").add_argument
     add("--strength", type=float, default=1.0, help="the share of each move, 0 to 1 (default: 1)")
@@ -38,7 +38,8 @@ def add(commands: Any) -> None:
     add("--classes", type=numbers, metavar="N,N", help="denoise these LAS classes alone")
     add("--outliers", choices=("keep", "mark", "remove"), default="keep", help="default: keep")
     add("--add", type=words, action="extend", default=[], metavar="FIELD,FIELD", help=_ADD)
-    add("--crs", help="the coordinate system, if the file has none or a wrong one")
+    add("--crs", help="the coordinate system, if the file has none or a wrong one, or 'local'")
+    add("--columns", metavar="NAME,NAME", help="of a table or a raw sweep, such as id,y,x,z")
 
     add = parser.add_argument_group("many files").add_argument
     add("--format", metavar="EXTENSION", help="convert them, such as to laz")
@@ -61,8 +62,8 @@ def numbers(text: str) -> list[int]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from planish.pipeline.batch import into_folder
-    from planish.pipeline.files import Job, denoise_together
+    from planish.pipeline.batch import into_folder, run_group
+    from planish.pipeline.files import Job
     from planish.pipeline.options import Options
     from planish.points.models import load_model
     from planish.points.tiling.workers import Workers
@@ -74,20 +75,15 @@ def run(arguments: argparse.Namespace) -> int:
     if _is_folder(arguments):
         if asked.report:
             raise InputError("--report needs one input, and a file as the output")
-        jobs = into_folder(
-            arguments.inputs, output, arguments.format, arguments.redo, asked.overwrite
-        )
+        jobs = into_folder(arguments.inputs, output, arguments.format, asked.overwrite)
+        redo = arguments.redo
     else:
-        jobs = [Job(arguments.inputs[0], output)]
+        jobs, redo = [Job(arguments.inputs[0], output)], True
 
     failed = False
     for group in [jobs] if arguments.together else [[job] for job in jobs]:
-        for job in (job for job in group if job.finished):
-            _report(arguments, job, None)
-        if all(job.finished for job in group):
-            continue
         with closing(Progress(arguments)) as progress:
-            for job, result in denoise_together(group, model, asked, workers, progress):
+            for job, result in run_group(group, model, asked, workers, progress, redo):
                 progress.close()
                 failed |= isinstance(result, PlanishError)
                 _report(arguments, job, result)
@@ -119,7 +115,7 @@ def _report(arguments: argparse.Namespace, job: Any, result: Summary | PlanishEr
         )
     elif result is None:
         if not arguments.quiet:
-            show(f"{job.output} is already there, and is left as it is (--redo makes it again)", [])
+            show(f"{job.output} is up to date, and is left as it is (--redo makes it again)", [])
     elif not arguments.quiet:
         show(f"{job.input} -> {job.output}", result.entries())
     elif result.losses:

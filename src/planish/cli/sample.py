@@ -7,6 +7,7 @@ from typing import Any
 from planish.cli import options
 from planish.cli.console import show, show_json
 from planish.errors import InputError
+from planish.files import check_output
 
 _EXAMPLES = "  planish sample -o scan.laz"
 
@@ -23,6 +24,7 @@ def run(arguments: argparse.Namespace) -> int:
     from planish.formats.writing import write
     from planish.points.simulation.tripod import scan
 
+    check_output(arguments.output)
     if arguments.output.exists():
         raise InputError(f"{arguments.output} exists. Choose another name")
     points, rays = scan(60_000)

@@ -8,6 +8,7 @@ from typing import Any
 from planish.cli import options
 from planish.cli.console import TrainingLog
 from planish.errors import InputError, require
+from planish.files import check_output
 from planish.points.training.recipe import NETWORKS, Recipe
 
 _EXAMPLES = """\
@@ -50,6 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
     from planish.points.training.loop import train
     from planish.points.training.shapes import load_shapes
 
+    check_output(arguments.output)
     if arguments.output.exists() and not arguments.overwrite:
         raise InputError(f"{arguments.output} exists. Add --overwrite to replace it")
     if arguments.start and arguments.size and arguments.network != "default":

@@ -12,8 +12,9 @@ import numpy as np
 from planish.arrays import Array
 from planish.cloud import Cloud, as_points
 from planish.errors import MissingExtraError, ReadError
+from planish.files import as_path
 from planish.formats.columns import stated_columns
-from planish.formats.registry import FORMATS, as_path, format_of
+from planish.formats.registry import FORMATS, format_of
 
 _UNUSED = "--columns is not used, since the file names its own"
 
@@ -61,7 +62,7 @@ def read(path: str | os.PathLike[str], columns: str | Sequence[str] | None = Non
 
     `columns` name those of a table or a raw sweep in their order, such as "id,y,x,z".
     """
-    return Cloud.join(list(chunks(as_path(path), columns=columns)))
+    return Cloud.join(list(chunks(as_path(path, "the path"), columns=columns)))
 
 
 def read_archive(path: Path) -> dict[str, Array]:
@@ -80,7 +81,7 @@ def point_files(paths: Sequence[Path], also: Collection[str] = ()) -> list[Path]
         if not path.is_dir():
             files.append(path)
             continue
-        visible = (file for file in path.glob("[!.]*") if file.is_file())
+        visible = (file for file in path.iterdir() if file.name[0] != "." and file.is_file())
         found = sorted(file for file in visible if file.suffix.lower() in {*FORMATS, *also})
         if not found:
             raise ReadError(f"{path} holds no point files ({' '.join(FORMATS)})")

@@ -1,10 +1,8 @@
 """The formats by file extension. A format's module is imported when a file needs it."""
 
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from planish.errors import InputError
 from planish.formats.names import NORMALS
 
 
@@ -45,13 +43,6 @@ FORMATS = {
     ".npy": Format("NPY", "npy", "npy", table=True),
     ".bin": Format("KITTI", "kitti", "kitti", table=True),
 }
-
-
-def as_path(path: str | os.PathLike[str]) -> Path:
-    try:
-        return Path(os.fsdecode(path))
-    except TypeError as error:
-        raise InputError(f"path must be a file's name, not {type(path).__name__}") from error
 
 
 def format_of(path: Path) -> Format:

@@ -15,11 +15,11 @@ from numpy.typing import ArrayLike
 from planish.arrays import Array
 from planish.cloud import Cloud, as_points, triangles
 from planish.errors import InputError, LossWarning, MissingExtraError, WriteError
-from planish.files import replacing
+from planish.files import as_path, replacing
 from planish.formats.crs import differ, in_units, system, units_of
 from planish.formats.names import find, with_common_names
 from planish.formats.output import Extent, Output, Range, is_number, spans
-from planish.formats.registry import as_path, format_of
+from planish.formats.registry import format_of
 
 
 class Export:
@@ -131,7 +131,7 @@ def write(path: str | os.PathLike[str], cloud: Cloud | ArrayLike) -> list[str]:
 
     Returns notes on how it was stored. What the format cannot hold gives a `LossWarning`.
     """
-    export, extent = Export(as_path(path)), Extent()
+    export, extent = Export(as_path(path, "the path")), Extent()
     cloud = _checked(_as_cloud(cloud))
     export.survey(cloud)
     extent.add(cloud.xyz)

@@ -43,9 +43,9 @@ def estimate_cloud(
     first, everything = parts[0].capture, (0, len(cloud))
     strays = strays and model.finds_strays
     if first.camera:
-        model = InDisparity.of(model, first.camera)
+        model = InDisparity(model, first.camera)
     if cloud.has_context:
-        model = ByClass.of(model, strays)
+        model = ByClass(model, strays)
     cloud.estimate(model, workers, frame.metric, progress)
     if np.isnan(cloud.spacing):
         return noise

@@ -10,7 +10,7 @@ import numpy as np
 
 from planish.cloud import Cloud
 from planish.errors import InputError, PlanishError
-from planish.files import writing
+from planish.files import as_path, check_output, writing
 from planish.formats.reading import chunks
 from planish.formats.writing import Export
 from planish.pipeline.capture import Capture, capture_of
@@ -47,7 +47,11 @@ def denoise_file(
     **options: Any,
 ) -> Summary:
     """Denoise a file of any size. `options` are those of `planish denoise`: see `Options`."""
-    job, workers = Job(Path(input), Path(output)), Workers(thread_count(threads), scheduler)
+    job = Job(as_path(input, "the input"), as_path(output, "the output"))
+    workers = Workers(thread_count(threads), scheduler)
+    if not callable(progress):
+        raise InputError(f"progress must be a function, not {type(progress).__name__}")
+    check_output(job.output)
     results = denoise_together([job], load_model(model), Options.of(options), workers, progress)
     ((_, result),) = results
     if isinstance(result, PlanishError):
@@ -72,7 +76,13 @@ def denoise_together(
                 yield job, error
         if not sources:
             return
-        frame = frame_of(next(iter(sources.values())).template, cloud.sample.rows, options.crs)
+        try:
+            frame = frame_of(next(iter(sources.values())).template, cloud.sample.rows, options.crs)
+        except InputError as error:
+            yield from (
+                (job, InputError(f"cannot denoise {job.input}: {error}")) for job in sources
+            )
+            return
         parts = [Part(each.capture, each.start, each.stop) for each in sources.values()]
         strays = options.outliers != "keep"
         noise = estimate_cloud(cloud, parts, frame, model, workers, options.noise, strays, progress)
@@ -94,13 +104,13 @@ def _add(
     alone: bool,
     progress: Progress,
 ) -> Source:
-    export, start, capture = Export(job.output), len(cloud), None
+    export, start, capture = Export(job.output, options.crs), len(cloud), None
     both = job.output.exists() and job.input.exists()
     if both and job.output.samefile(job.input) and not options.overwrite:
         raise InputError(f"{job.output} is the input. To replace it, add --overwrite")
-    # LAS written back to LAS has its types already, so the survey needs none of its values.
+    # LAS written back to LAS has its types already, so its classes and returns are enough.
     known = export.format.name == "LAS" and job.input.suffix.lower() in (".las", ".laz")
-    for chunk in _mesh_as_one(chunks(job.input)):
+    for chunk in _mesh_as_one(chunks(job.input, not known, options.columns)):
         try:
             _check(chunk, options, first)
             capture = capture or _capture(chunk, options, first, alone)

@@ -79,7 +79,7 @@ def same_system(first: str | None, second: str | None) -> bool:
 
 
 def check_crs(crs: str | None) -> None:
-    if crs is not None and system(crs) is None:
+    if crs is not None and (not isinstance(crs, str) or system(crs) is None):
         raise InputError(
             f"{crs!r} is neither {LOCAL!r} nor a system that PROJ knows, such as EPSG:4326"
         )

@@ -1,7 +1,6 @@
 """Denoising what a program holds in memory. No library is imported unless its object is given."""
 
 import copy
-import io
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from planish.arrays import Array
-from planish.cloud import Cloud, Origin, as_points
+from planish.cloud import Cloud, as_points
 from planish.errors import InputError
 from planish.formats.names import axes
 from planish.pipeline.capture import capture_of
@@ -23,7 +22,6 @@ from planish.points.tiling.workers import Workers
 from planish.threads import thread_count
 
 Rebuild = Callable[[Array], Any]  # the object again, with these coordinates
-_LABELS = ("classification", "return_number", "number_of_returns", "withheld")
 
 
 def denoise(
@@ -93,7 +91,7 @@ def _opened(points: Any) -> tuple[Cloud, Frame, Rebuild]:
     libraries = {kind.__module__.partition(".")[0] for kind in type(points).__mro__}
     if isinstance(points, Cloud):
         cloud, rebuild = _cloud(points)
-    elif "laspy" in libraries and hasattr(points, "header"):
+    elif "laspy" in libraries:
         cloud, rebuild = _las(points)
     else:
         kind = next((_KINDS[name] for name in libraries & set(_KINDS)), _array)
@@ -113,40 +111,22 @@ def _cloud(cloud: Cloud) -> tuple[Cloud, Rebuild]:
 
 
 def _las(las: Any) -> tuple[Cloud, Rebuild]:
+    """A `LasData`, or a chunk from `chunk_iterator`."""
     import laspy
 
-    from planish.formats.las.container import Container
-    from planish.formats.las.reader import origin_of
-
-    with io.BytesIO() as file:
-        laspy.LasData(copy.deepcopy(las.header), las.points[:0]).write(file, do_compress=False)
-        origin = origin_of(Container.read(file))
-    cloud, rebuild_points = _las_points(las.points)
+    from planish.formats.las.reader import from_laspy
 
     def rebuild(xyz: Array) -> Any:
-        result = laspy.LasData(copy.deepcopy(las.header), rebuild_points(xyz))
+        old = las.points if isinstance(las, laspy.LasData) else las
+        new = type(old)(old.array.copy(), old.point_format, old.scales, old.offsets)
+        new.X, new.Y, new.Z = np.round((xyz - old.offsets) / old.scales).clip(-(2**31), 2**31 - 1).T
+        if old is las:
+            return new
+        result = laspy.LasData(copy.deepcopy(las.header), new)
         result.update_header()
         return result
 
-    return replace(cloud, crs=origin.crs, origin=origin), rebuild
-
-
-def _las_points(points: Any) -> tuple[Cloud, Rebuild]:
-    """laspy's points without their header, as its `chunk_iterator` gives them."""
-    if not hasattr(points, "scales"):
-        raise InputError(f"laspy's {type(points).__name__} holds no scaled coordinates")
-
-    def rebuild(xyz: Array) -> Any:
-        result = type(points)(
-            points.array.copy(), points.point_format, points.scales, points.offsets
-        )
-        steps = np.round((xyz - points.offsets) / points.scales).clip(-(2**31), 2**31 - 1)
-        result.X, result.Y, result.Z = steps.T
-        return result
-
-    xyz = np.column_stack([points.array[axis] for axis in "XYZ"]) * points.scales + points.offsets
-    fields = {name: np.asarray(points[name]) for name in _LABELS}
-    return Cloud(xyz, fields, origin=Origin(format="LAS", steps=np.abs(points.scales))), rebuild
+    return from_laspy(las), rebuild
 
 
 def _array(points: Any) -> tuple[Cloud, Rebuild]:
@@ -216,4 +196,4 @@ def _open3d(cloud: Any) -> tuple[Cloud, Rebuild]:
     return _array(cloud)
 
 
-_KINDS = {"laspy": _las_points, "torch": _tensor, "trimesh": _trimesh, "open3d": _open3d}
+_KINDS = {"torch": _tensor, "trimesh": _trimesh, "open3d": _open3d}

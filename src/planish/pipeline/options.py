@@ -1,13 +1,14 @@
 """What a user may ask of denoising."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from pathlib import Path
 from typing import Any, Literal, get_args
 
 from planish.errors import InputError
+from planish.files import as_path, check_output
+from planish.formats.columns import stated_columns
 from planish.pipeline.frame import check_crs
 from planish.points.capture.noise import LONGEST_MOVE
 from planish.points.sensors import Sensor
@@ -28,8 +29,9 @@ class Options:
     add: Collection[Extra] = ()
     classes: Collection[int] | None = None
     crs: str | None = None
+    columns: str | Sequence[str] | None = None
     report: str | os.PathLike[str] | None = None
-    overwrite: bool = False  # whether an output may replace an input
+    overwrite: bool = False  # whether an output may replace its input or, in the command, any file
 
     @classmethod
     def of(cls, keywords: dict[str, Any]) -> "Options":
@@ -53,8 +55,10 @@ class Options:
         if self.classes is not None and not _are_integers(self.classes):
             raise InputError(f"classes must be a list of whole numbers, not {self.classes!r}")
         check_crs(self.crs)
+        stated_columns(self.columns)
         if self.report is not None:
-            check_page(Path(self.report))
+            check_page(report := as_path(self.report, "the report"))
+            check_output(report)
 
     @property
     def stated_sensor(self) -> Sensor | None:

@@ -13,6 +13,7 @@ from planish.formats.reading import chunks
 from planish.formats.writing import Export
 from planish.pipeline.capture import Capture
 from planish.pipeline.edit import Editor
+from planish.pipeline.options import Options
 from planish.pipeline.summary import Summary
 from planish.pipeline.tally import Tally
 from planish.points.capture.classes import column
@@ -49,7 +50,7 @@ def rewrite(
     report = CloudReport(cloud.sample.rows, frame.flat) if options.report else None
 
     def edited() -> Iterator[Cloud]:
-        for chunk, estimates in _again(cloud, source, progress):
+        for chunk, estimates in _again(cloud, source, options, progress):
             change = editor.change(chunk.xyz, estimates)
             if (classes := column(chunk.fields, "classification")) is not None:
                 tally.add_classes(classes, change)
@@ -61,7 +62,8 @@ def rewrite(
     resolution = cloud.spacing * _RESOLUTION / frame.lengths(np.array(tally.extent.bounds)).max(0)
     output = source.export.write(edited(), tally.extent, resolution if enough else None)
     noise, moved = tally.noise_and_distance
-    notes = [frame.note] if frame.note else []
+    notes = list(source.template.origin.notes if source.template.origin else ())
+    notes += [frame.note] if frame.note else []
     if tally.left_alone.get("not_chosen") and tally.untouched == source.stop - source.start:
         present = ", ".join(str(each.code) for each in tally.classes)
         notes.append(f"the chosen classes have too few points to denoise. The file has {present}")
@@ -97,10 +99,12 @@ def rewrite(
     return summary
 
 
-def _again(cloud: TiledCloud, source: Source, progress: Progress) -> Iterator[tuple[Cloud, Array]]:
+def _again(
+    cloud: TiledCloud, source: Source, options: Options, progress: Progress
+) -> Iterator[tuple[Cloud, Array]]:
     """The file's chunks, each with its estimates."""
     changed, at = ReadError(f"{source.path} changed while it was being denoised"), source.start
-    for chunk in chunks(source.path):
+    for chunk in chunks(source.path, columns=options.columns):
         points, estimates = cloud.read(at, at := min(at + len(chunk), source.stop))
         if points.tobytes() != chunk.xyz.tobytes():
             raise changed

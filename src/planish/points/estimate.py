@@ -1,5 +1,6 @@
 """What a model says about each point."""
 
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Protocol, runtime_checkable
 
@@ -66,5 +67,22 @@ class Model(Protocol):
     @property
     def finds_strays(self) -> bool: ...
 
+    @property
+    def checksum(self) -> str:
+        """Of its weights."""
+
     def estimate(self, points: Array, threads: int, context: Array | None = None) -> Array:
         """An `ESTIMATE` for each of the distinct, finite float64 `points`, given its `CONTEXT`."""
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """The base of a `Model` that runs another in some special way, in the same tiles."""
+
+    model: Model
+
+    whole = property(lambda self: self.model.whole)
+    tile = property(lambda self: self.model.tile)
+    hops = property(lambda self: self.model.hops)
+    finds_strays = property(lambda self: self.model.finds_strays)
+    checksum = property(lambda self: self.model.checksum)

@@ -50,6 +50,10 @@ class GraphModel:
     def stored(self) -> Stored:
         return Stored(self.kind, self.weights, {"architecture": asdict(self.architecture)})
 
+    @property
+    def checksum(self) -> str:
+        return self.stored().checksum()
+
     def estimate(self, points: Array, threads: int, context: Array | None = None) -> Array:
         estimates = np.empty(len(points), ESTIMATE)
         with Team(threads) as team:

@@ -8,7 +8,7 @@ import numpy as np
 from planish.arrays import Array
 from planish.errors import InputError
 from planish.formats.names import find
-from planish.points.estimate import FEWEST, Held, Model, hold, unseen
+from planish.points.estimate import FEWEST, Adapter, Held, hold, unseen
 
 # ASPRS LAS 1.4
 GROUND, LOW_NOISE, HIGH_NOISE = 2, 7, 18
@@ -56,30 +56,22 @@ def label(
 
 
 @dataclass(frozen=True)
-class ByClass:
+class ByClass(Adapter):
     """A `Model` that denoises each group apart, so that ground is not drawn up into the shrubs."""
 
-    model: Model
-    finds_strays: bool  # which takes a further run, since a class alone may look scattered
-    whole: int
-    tile: int
-    hops: int
-
-    @classmethod
-    def of(cls, model: Model, strays: bool) -> "ByClass":
-        return cls(model, strays and model.finds_strays, model.whole, model.tile, model.hops)
+    strays: bool  # whether to find them, in a further run: a class alone may look scattered
 
     def estimate(self, points: Array, threads: int, context: Array | None = None) -> Array:
         groups = [] if context is None else np.flatnonzero(np.bincount(context["group"]))
         if context is None or len(groups) == 1:
             return self.model.estimate(points, threads, context)
         estimates = unseen(len(points), Held.TOO_FEW)
-        if self.finds_strays:
+        if self.strays:
             estimates = self.model.estimate(points, threads, context)
             hold(estimates, slice(None), Held.TOO_FEW)
             groups = np.setdiff1d(groups, _FOLIAGE)
         names = ["move", "normal", "noise", "held"]
-        names += [] if self.finds_strays else ["spacing", "thickness", "stray"]
+        names += [] if self.strays else ["spacing", "thickness", "stray"]
         for group in groups:
             rows = np.flatnonzero(context["group"] == group)
             if len(rows) >= FEWEST:

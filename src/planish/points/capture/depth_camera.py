@@ -11,7 +11,7 @@ import numpy as np
 
 from planish.arrays import Array, lengths
 from planish.points import neighbours
-from planish.points.estimate import FEWEST, Held, Model, unseen
+from planish.points.estimate import FEWEST, Adapter, Held, unseen
 from planish.points.sensors import Sensor, context_of
 
 _BINS, _FEWEST_PIXELS = 1 << 15, 16  # of the histogram that shows a lattice; across a frame
@@ -107,19 +107,12 @@ def _cells(seen: Array, size: int) -> Array:
 
 
 @dataclass(frozen=True)
-class InDisparity:
+class InDisparity(Adapter):
     """A `Model` that runs in a camera's disparity space. Points stay on their pixels' rays."""
 
-    model: Model
     camera: Pinhole
-    finds_strays: bool
-    whole: int
-    tile: int
-    hops: int
 
-    @classmethod
-    def of(cls, model: Model, camera: Pinhole) -> "InDisparity":
-        return cls(model, camera, model.finds_strays, model.whole, model.tile, 3 * model.hops)
+    hops = property(lambda self: 3 * self.model.hops)  # for the coarse level
 
     def estimate(self, points: Array, threads: int, context: Array | None = None) -> Array:
         estimates = unseen(len(points), Held.NO_SURFACE)

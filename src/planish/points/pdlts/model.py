@@ -50,6 +50,10 @@ class PdltsModel:
         tensors = {name: tensor.detach().cpu().numpy() for name, tensor in self.weights.items()}
         return Stored(self.kind, tensors, {})
 
+    @property
+    def checksum(self) -> str:
+        return self.stored().checksum()
+
     def estimate(self, points: Array, threads: int, context: Array | None = None) -> Array:
         """The paper's network has no use for a `context`."""
         out = np.zeros(len(points), ESTIMATE)
