@@ -76,13 +76,13 @@ def test_an_output_that_cannot_be_written_is_found_before_the_work(cli, folder, 
     assert sorted(path.name for path in folder.iterdir()) == ["monday", "tuesday"]
 
 
-@pytest.mark.parametrize("suffix", [".laz", ".ply", ".csv"])
+@pytest.mark.parametrize("suffix", [".laz", ".ply", ".csv", ".e57"])
 def test_a_second_displacement_does_not_replace_the_first(denoise, suffix):
     denoise("monday/scan.laz", "-o", f"a{suffix}", "--add", "displacement")
     denoise(f"a{suffix}", "-o", f"b{suffix}", "--add", "displacement")
     first, second = (planish.read(name + suffix).fields for name in "ab")
-    assert np.array_equal(second["displacement"], first["displacement"])
-    assert second["displacement_2"].any()
+    name = "planish:" * (suffix == ".e57") + "displacement"
+    assert np.array_equal(second[name], first[name]) and second[f"{name}_2"].any()
 
 
 def test_a_stated_system_is_written(denoise):

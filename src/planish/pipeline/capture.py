@@ -112,13 +112,9 @@ def _airborne(chunk: Cloud, points: Array, frame: Frame, stated: Sensor | None) 
     sample = frame.flat(sample, np.median(sample, axis=0))
     if not recognition.covers_terrain(sample):
         return None
-    codes, early = (
-        classes.column(chunk.fields, "classification"),
-        classes.early_returns(chunk.fields),
-    )
-    if codes is not None and (codes == classes.GROUND).any():
+    if np.any(classes.column(chunk.fields, "classification") == classes.GROUND):
         sign = "classified ground"
-    elif early is not None and early.any():
+    elif np.any(classes.early_returns(chunk.fields)):
         sign = "several returns to a pulse"
     elif recognition.has_canopy(sample):
         sign = "a canopy"

@@ -35,7 +35,8 @@ class Editor:
     def __post_init__(self) -> None:
         native = self.template.origin if self.export.is_native(self.template) else None
         self._origin = native or Origin()
-        self.steps, taken = self._origin.steps, self.template.fields
+        self.steps = self._origin.steps
+        taken = [name.rpartition(":")[2] for name in self.template.fields]  # less E57's prefixes
         self._names = {name: self.export.name_for(name, self.template) for name in NORMALS}
         self._names |= {name: unused(name, taken) for name in ("displacement", "noise", "outlier")}
         self._classes = None

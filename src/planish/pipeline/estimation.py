@@ -11,7 +11,7 @@ from planish.pipeline.capture import Capture
 from planish.pipeline.frame import Frame
 from planish.points.capture.classes import GROUND, ByClass
 from planish.points.capture.depth_camera import InDisparity
-from planish.points.capture.noise import bound_moves, sensor_noise
+from planish.points.capture.noise import UNIFORM, bound_moves, sensor_noise
 from planish.points.capture.range_image import flying_pixels, particles
 from planish.points.estimate import FEWEST, Model
 from planish.points.sensors import Sensor
@@ -49,8 +49,8 @@ def estimate_cloud(
     cloud.estimate(model, workers, frame.metric, progress)
     if np.isnan(cloud.spacing):
         return noise
-    if noise is None and first.sensor in (Sensor.AIRBORNE, Sensor.MESH):
-        noise = sensor_noise(cloud.chunks(*everything))
+    if noise is None and first.sensor in UNIFORM:
+        noise = sensor_noise(first.sensor, cloud.chunks(*everything))
     if noise is not None:
         cloud.revise(partial(bound_moves, noise), *everything)
     for capture, start, stop in parts:

@@ -190,9 +190,9 @@ def _open3d(cloud: Any) -> tuple[Cloud, Rebuild]:
     if isinstance(cloud, open3d.t.geometry.PointCloud):
         return Cloud(cloud.point.positions.cpu().numpy()), rebuild_tensors
     if isinstance(cloud, open3d.geometry.PointCloud):
-        return Cloud(cloud.points), rebuild
+        return Cloud(np.asarray(cloud.points)), rebuild
     if isinstance(cloud, open3d.geometry.TriangleMesh):
-        return Cloud(cloud.vertices, faces=np.asarray(cloud.triangles)), rebuild_mesh
+        return Cloud(np.asarray(cloud.vertices), faces=np.asarray(cloud.triangles)), rebuild_mesh
     return _array(cloud)
 
 

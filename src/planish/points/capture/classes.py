@@ -27,10 +27,10 @@ def column(fields: Mapping[str, Array], common: str) -> Array | None:
     return codes if np.array_equal(codes, values) else None
 
 
-def early_returns(fields: Mapping[str, Array]) -> Array | None:
+def early_returns(fields: Mapping[str, Array]) -> Array | bool:
     """The returns after which their pulse went on, so that they lie on nothing solid."""
     number, count = column(fields, "return_number"), column(fields, "number_of_returns")
-    return None if number is None or count is None else (number > 0) & (number < count)
+    return False if number is None or count is None else (number > 0) & (number < count)
 
 
 def label(
@@ -38,7 +38,7 @@ def label(
 ) -> None:
     """Set `group` and `held`. Unless the classes are ASPRS's, they only tell points apart."""
     classes, group, held = column(fields, "classification"), context["group"], context["held"]
-    vegetation = np.zeros(len(context), bool) if (e := early_returns(fields)) is None else e
+    vegetation = early_returns(fields) | np.zeros(len(context), bool)
     if classes is not None:
         group[:] = classes
     if classes is not None and asprs:
@@ -62,8 +62,7 @@ class ByClass(Adapter):
     strays: bool  # whether to find them, in a further run: a class alone may look scattered
 
     def estimate(self, points: Array, threads: int, context: Array | None = None) -> Array:
-        groups = [] if context is None else np.flatnonzero(np.bincount(context["group"]))
-        if context is None or len(groups) == 1:
+        if context is None or len(groups := np.flatnonzero(np.bincount(context["group"]))) == 1:
             return self.model.estimate(points, threads, context)
         estimates = unseen(len(points), Held.TOO_FEW)
         if self.strays:

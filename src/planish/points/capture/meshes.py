@@ -3,6 +3,7 @@
 import numpy as np
 
 from planish.arrays import Array, lengths, unit
+from planish.formats.output import finite
 from planish.kernels.order import distinct
 from planish.points.estimate import Held, hold
 from planish.points.mesh import Mesh
@@ -18,7 +19,7 @@ class Welded:
     def __init__(self, vertices: Array, faces: Array) -> None:
         self._firsts, self._places = distinct(vertices)
         faces = self._places.astype(np.int64)[faces]
-        whole = np.isfinite(vertices[self._firsts]).all(1)[faces].all(1)
+        whole = finite(vertices[self._firsts])[faces].all(1)
         faces = faces[whole & (faces != np.roll(faces, 1, 1)).all(1)]
         self.mesh = Mesh(vertices[self._firsts], faces)
 

@@ -12,25 +12,31 @@ from planish.arrays import Array, lengths
 from planish.points.capture.classes import GROUND
 from planish.points.estimate import FEWEST, Held, hold
 from planish.points.sampling import Sample
+from planish.points.sensors import Sensor
 
 LONGEST_MOVE = 3  # sigmas
 _SLACK = 1.5  # sigmas of scatter that count as noise, since both figures are estimates
 _LEAST_SHARE = 0.1  # of a move, below which the point stays
-_SMOOTHEST = 25  # the percentile of the scatter that is taken for the sensor's own
+# The sensors that err alike everywhere, and the percentile of the scatter that is their own. Most
+# of a sweep meets the road at a grazing angle, where little of the error in range shows.
+UNIFORM = {Sensor.AIRBORNE: 10, Sensor.MESH: 25, Sensor.SPINNING: 50}
 
 
-def sensor_noise(chunks: Iterable[tuple[Array, Array, Array]]) -> float:
-    """The noise of a sensor that errs alike everywhere: the scatter of its smoothest surfaces.
+def sensor_noise(sensor: Sensor, chunks: Iterable[tuple[Array, Array, Array]]) -> float:
+    """The noise of a `UNIFORM` sensor, from the scatter of its smoother surfaces.
 
-    `chunks` are points, context and estimates. The ground serves if it is classified.
+    `chunks` are points, context and estimates. Classified ground serves, unless it scatters twice
+    as much as all surfaces do, as sparse ground under forest does by its roughness.
     """
     surfaces, ground = Sample(100_000), Sample(100_000)
     for _, context, estimates in chunks:
         free = estimates["held"] == Held.NO
         surfaces.add(estimates["noise"], free)
         ground.add(estimates["noise"], free & (context["group"] == GROUND))
-    scatter = ground.rows if len(ground.rows) >= FEWEST else surfaces.rows
-    return float(np.percentile(scatter, _SMOOTHEST)) if len(scatter) else 0.0
+    sigma = np.percentile(surfaces.rows, UNIFORM[sensor]) if len(surfaces.rows) else 0
+    if sensor == Sensor.AIRBORNE and len(ground.rows) >= FEWEST:
+        sigma = min(np.percentile(ground.rows, UNIFORM[sensor]), 2 * sigma)
+    return float(sigma)
 
 
 def bound_moves(sigma: float, points: Array, context: Array, estimates: Array) -> None:

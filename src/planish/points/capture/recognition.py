@@ -11,6 +11,7 @@ from planish.points import neighbours
 
 _PROBE = 1 << 17  # the first points of a file, which in the scanner's order have their full density
 _PATCHES, _PATCH = 13, 96
+_FARTHEST = 10  # widths of a scan, from its station
 _ASIDE = 0.3  # of the range: how far a rival station stands from the one that is tested
 _MOST_IN_SWEEP = 1_100_000  # points
 _MOST_LASERS = 200  # scan lines of a spinning lidar, with room for the error of counting them
@@ -31,6 +32,8 @@ def is_scan(points: Array, station: Array) -> bool:
     if offsets.shape[1] < _PATCHES * _PATCH:
         return False
     ranges = np.sqrt(np.square(offsets).sum(0))
+    if ranges.min() > _FARTHEST * np.ptp(offsets, axis=1).max():
+        return False
     ranks = (np.linspace(0.05, 0.85, _PATCHES) * len(ranges)).astype(int)
     gaps = []
     for seed in np.argpartition(ranges, ranks)[ranks]:
@@ -40,7 +43,7 @@ def is_scan(points: Array, station: Array) -> bool:
         gaps.append([_angular_gaps(patch - place) for place in (0, *aside, *-aside)])
     low, high = np.log(np.percentile(gaps, [25, 75], axis=2) + 1e-12)
     own, rivals = (high - low)[:, 0], (high - low)[:, 1:]  # interquartile ranges: [patch, place]
-    confirmed = (1.5 * own < rivals.mean(1)) & (own < 1.1 * rivals.min(1))
+    confirmed = (1.5 * own < rivals.mean(1)) & (own < 1.1 * rivals.min(1)) & (own < 0.3)
     return bool(confirmed.mean() > 0.5)
 
 

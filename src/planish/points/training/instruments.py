@@ -58,9 +58,9 @@ def occluding_edges(size: int, rng: Rng) -> Crop:
 def airborne(size: int, rng: Rng) -> Crop:
     """Rough terrain with kerbs, under roofs, low vegetation, trees and wires. z is up."""
     xy, _ = relief.samples(size, rng)
-    side, sigma = size**0.5, log_uniform(rng, 0.015, 0.4)
+    side, sigma = size**0.5, log_uniform(rng, 0.005, 0.4)
     form, kerbs = relief.ground_form(side, rng), relief.steps(side, rng)
-    rough = power_law_field(rng, 2, 60, rng.uniform(0.8, 1.5))
+    rough = power_law_field(rng, 0.7, 60, rng.uniform(0.7, 1.4))  # some is finer than the spacing
     roughness, kerb = log_uniform(rng, 0.01, 0.8), log_uniform(rng, 0.1, 2) * (rng.random() < 0.35)
     clean, normals = relief.lifted(lambda p: form(p) + roughness * rough(p) + kerb * kerbs(p), xy)
     bare = np.ones(len(xy), bool)
