@@ -161,7 +161,7 @@ def test_the_summary_tells_what_was_assumed_and_how_each_class_moved(cli, tmp_pa
 def test_withheld_points_and_noise_stay_and_are_no_neighbours():
     cloud = survey(2000)
     alone = planish.denoise(cloud).xyz
-    twin = replace(cloud, xyz=np.vstack([cloud.xyz, cloud.xyz + (0.1, 0.1, 0.1)]))
+    twin = replace(cloud, xyz=np.vstack([cloud.xyz, cloud.xyz + 0.1]))
     withheld = np.arange(4000) >= 3000
     codes = np.concatenate([cloud.fields["classification"], [7, 18] * 500, [2] * 1000])
     twin.fields = {"classification": codes, "withheld": withheld}
@@ -260,5 +260,5 @@ def test_tread_plate_is_not_erased(model, noise):
 
 @pytest.mark.parametrize("sensor", ["mesh", "depth-camera"])
 def test_a_sensor_that_cannot_be_is_refused(sensor):
-    with pytest.raises(planish.InputError, match="no (mesh|frame)"):
+    with pytest.raises(planish.InputError, match=r"no (mesh|frame)"):
         planish.denoise(np.random.default_rng(0).normal(size=(500, 3)), sensor=sensor)
