@@ -9,10 +9,10 @@ from common import PLANISH, SHARED, table
 from photos import measured
 from PIL import Image
 
-from planish.views.evaluation.scoring import Outcome, score
-from planish.views.folders.scene import Frame, Scene
-from planish.views.simulation.damage import Damage
-from planish.views.training.materials import Materials
+from planish.photos.evaluation.scoring import Outcome, score
+from planish.photos.export.scene import Frame, Scene
+from planish.photos.simulation.damage import Damage
+from planish.photos.training.materials import Materials
 
 RUNS = [(4, (4000, 3000), "sharp"), (4, (4000, 3000), "moderate")]
 RUNS += [(20, (640, 480), "moderate"), (200, (640, 480), "moderate")]

@@ -11,13 +11,13 @@ import torch
 from common import PLANISH, command, survey, table, wall
 
 import planish
+from planish.core.threads import ThreadPool, one_torch_thread
+from planish.points.backends.tensors import TensorBackend
 from planish.points.evaluation import measures
-from planish.points.simulation import solids
-from planish.points.tensors import TensorBackend
 from planish.points.training.backend import GradientBackend
 from planish.points.training.crops import Crops
 from planish.points.training.loss import crop_loss
-from planish.threads import Team, one_torch_thread
+from planish.simulation import solids
 
 
 def commands(cloud, folder):
@@ -49,7 +49,7 @@ def scores(count):
     mesh = solids.random_site(rng)
     clean = mesh.sample(count, rng)[0]
     noisy = clean + rng.normal(0, 0.002, clean.shape)
-    on_mesh = partial(measures.OnMesh, noisy, mesh, team := Team(2))
+    on_mesh = partial(measures.OnMesh, noisy, mesh, pool := ThreadPool(2))
 
     def chamfer():
         for a, b in ((clean, noisy), (noisy, clean)):
@@ -60,7 +60,7 @@ def scores(count):
         scene.add_triangles(mesh.vertices.astype("f4"), mesh.faces.astype("u4"))
         scene.compute_distance(noisy.astype("f4"))
 
-    yield "Chamfer", partial(measures.chamfer, noisy, clean, team), "SciPy", chamfer
+    yield "Chamfer", partial(measures.chamfer, noisy, clean, pool), "SciPy", chamfer
     yield "distance to a mesh", lambda: on_mesh().distances(), "Open3D", distance
     yield "P2M exact", lambda: on_mesh().point_to_mesh(published=False), "", None
     yield "uniformity", lambda: on_mesh().uniformity(), "", None

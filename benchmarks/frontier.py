@@ -7,8 +7,8 @@ import numpy as np
 from common import MODELS, SHARED, jet, mls, ours, rms
 
 import planish
-from planish.points import neighbours
-from planish.points.simulation import tripod
+from planish.geometry import neighbours
+from planish.simulation import tripod
 
 clean, rays = tripod.scan()
 spacing = neighbours.spacing(clean)

@@ -13,20 +13,20 @@ import torch
 from common import SHARED, table
 from torch.nn import functional
 
-from planish.threads import thread_count
-from planish.views.evaluation.benchmark import degraded, scenes_in, trial
-from planish.views.evaluation.scoring import mean
-from planish.views.geometry.camera import Shot
-from planish.views.model import PhotoModel
-from planish.views.pipeline import load_perception
-from planish.views.restoration import decoded
-from planish.views.simulation.damage import Damage, compressed
-from planish.views.simulation.scenes import Workshop
-from planish.views.training.examples import Examples
-from planish.views.training.loop import train_part
-from planish.views.training.matches import patch_centres, points_at
-from planish.views.training.materials import Materials
-from planish.views.training.recipe import Recipe
+from planish.core.threads import thread_count
+from planish.photos.api import load_perception
+from planish.photos.camera import Shot
+from planish.photos.evaluation.benchmark import degraded, scenes_in, trial
+from planish.photos.evaluation.scoring import mean
+from planish.photos.model import PhotoModel
+from planish.photos.restore.restoration import decoded
+from planish.photos.simulation.damage import Damage, compressed
+from planish.photos.simulation.scenes import Workshop
+from planish.photos.training.examples import Examples
+from planish.photos.training.loop import train_part
+from planish.photos.training.matches import patch_centres, points_at
+from planish.photos.training.materials import Materials
+from planish.photos.training.recipe import Recipe
 
 WITH_DEPTH = ("hololens_room", "synthetic_icl_livingroom")
 HELD_OUT = (*WITH_DEPTH, "bundler_kermit", "middlebury_dino", "mvsg_livingroom", "sceaux_castle")

@@ -5,8 +5,8 @@ import open3d
 from common import SHARED, table
 
 import planish
-from planish.points import neighbours
-from planish.points.simulation import tripod
+from planish.geometry import neighbours
+from planish.simulation import tripod
 
 rng = np.random.default_rng(0)
 

@@ -61,9 +61,9 @@ def measured(command):
 
 
 def trial(method, scene, level):
-    from planish.views.evaluation.benchmark import degraded
-    from planish.views.evaluation.scoring import Outcome, score
-    from planish.views.folders.scene import Scene
+    from planish.photos.evaluation.benchmark import degraded
+    from planish.photos.evaluation.scoring import Outcome, score
+    from planish.photos.export.scene import Scene
 
     with tempfile.TemporaryDirectory() as folder:
         ours = [*PLANISH, "reconstruct", scene.folder / level, "--json", "-o"]
@@ -81,8 +81,8 @@ def trial(method, scene, level):
 
 
 def main():
-    from planish.views.evaluation.benchmark import scenes_in
-    from planish.views.evaluation.scoring import mean
+    from planish.photos.evaluation.benchmark import scenes_in
+    from planish.photos.evaluation.scoring import mean
 
     scenes = scenes_in(SHARED.parent / "views/benchmark")
     columns = [(method, level) for method in ("planish", "COLMAP") for level in LEVELS]

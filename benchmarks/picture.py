@@ -6,8 +6,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import planish
-from planish.points import neighbours
-from planish.points.simulation import tripod
+from planish.geometry import neighbours
+from planish.simulation import tripod
 
 clean, rays = tripod.scan(60_000)
 noisy = clean + rays * np.random.default_rng(0).normal(0, 0.01, (len(clean), 1))

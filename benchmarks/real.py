@@ -17,10 +17,10 @@ from reliefs import SIDE, reliefs
 from scipy.interpolate import LinearNDInterpolator
 
 import planish
-from planish.points import neighbours
+from planish.geometry import neighbours
+from planish.geometry.mesh import Mesh
 from planish.points.evaluation.measures import OnMesh
-from planish.points.mesh import Mesh
-from planish.points.simulation.scanner import directions
+from planish.simulation.scanner import directions
 
 SURVEYS = {  # with the metres in their unit
     "Autzen": ("scans/airborne_autzen_trim.laz", 0.3048),

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 from common import MODELS, jet, mls, ours, rms, table
 
-from planish.points import neighbours
-from planish.points.simulation import tripod
+from planish.geometry import neighbours
+from planish.simulation import tripod
 
 clean, rays = tripod.scan()
 spacing = neighbours.spacing(clean)

@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 from common import MODELS, SHARED, jet, mls, ours, rms, table
 
-from planish.points import neighbours
+from planish.geometry import neighbours
 from planish.points.evaluation.measures import OnMesh
-from planish.points.simulation import solids
 from planish.points.training.shapes import load_shapes
+from planish.simulation import solids
 
 rng = np.random.default_rng(0)
 shapes = [shape for shape in load_shapes([SHARED / "meshes"]) if shape.held_out]

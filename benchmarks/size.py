@@ -13,7 +13,7 @@ import numpy as np
 from common import table, timed
 
 import planish
-from planish.points.model import GraphModel
+from planish.points.denoiser import GraphModel
 
 
 def survey(path, count):

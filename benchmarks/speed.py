@@ -9,8 +9,8 @@ import numpy as np
 from common import MODELS, PLANISH, jet, mls, ours, table, wall
 
 import planish
-from planish.points import neighbours
-from planish.points.simulation import solids, tripod
+from planish.geometry import neighbours
+from planish.simulation import solids, tripod
 
 clean, rays = tripod.scan(200_000)
 noise = np.random.default_rng(0).normal(0, 0.5 * neighbours.spacing(clean), (len(clean), 1))

@@ -21,7 +21,7 @@ import laspy
 import numpy as np
 
 import planish
-from planish.formats.registry import FORMATS
+from planish.io.registry import FORMATS
 
 MEMORY, SECONDS = 4 << 30, 30  # of address space, and for one input
 NUMBERS = [b"0", b"-1", b"1", b"255", b"65536", b"4294967295", b"9" * 25, b"1e999", b"nan", b""]

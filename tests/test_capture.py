@@ -10,15 +10,15 @@ from hypothesis import strategies as st
 
 import planish
 from planish import Cloud
-from planish.pipeline.capture import capture_of
-from planish.pipeline.frame import Frame
-from planish.points.estimate import Held
+from planish.geometry.mesh import Mesh
+from planish.io.frame import Frame
+from planish.points.capture.identification import capture_of
+from planish.points.denoiser import GraphModel
 from planish.points.evaluation.measures import OnMesh
-from planish.points.mesh import Mesh
-from planish.points.model import GraphModel
-from planish.points.simulation import solids, tripod
-from planish.points.simulation.scanner import directions
+from planish.points.model.estimate import Held
 from planish.points.tiling import cloud as tiled
+from planish.simulation import solids, tripod
+from planish.simulation.scanner import directions
 
 from conftest import shared, wavy
 

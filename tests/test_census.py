@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import planish
-from planish.points.census import Census
-from planish.points.simulation import solids, tripod
+from planish.points.model.prior import Census
 from planish.points.training.shapes import Surface
+from planish.simulation import solids, tripod
 
 
 def prior_of(points):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import planish
-from planish.points.model import GraphModel
+from planish.points.denoiser import GraphModel
 
 from conftest import wavy
 

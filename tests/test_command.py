@@ -14,7 +14,7 @@ import pytest
 import planish
 from planish import Cloud
 from planish.cli.main import run
-from planish.formats.las import writer as las_writer
+from planish.io.las import writer as las_writer
 
 from conftest import error, wavy
 

@@ -10,7 +10,7 @@ import pytest
 
 import planish
 from planish import Cloud
-from planish.formats.names import COLOURS
+from planish.io.names import COLOURS
 
 from conftest import shared, wavy
 
@@ -145,8 +145,8 @@ def test_the_range_of_extra_bytes_is_that_of_the_points_left(tmp_path):
     ],
 )
 def test_the_bounds_of_an_e57_are_those_of_its_points(name, rows, tmp_path):
-    from planish.formats.e57.bounds import BOUNDS
-    from planish.formats.e57.tree import number
+    from planish.io.e57.bounds import BOUNDS
+    from planish.io.e57.tree import number
 
     cloud = planish.read(shared(name))[rows]
     cloud.xyz += 0.0012345

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import planish
-from planish.points import neighbours
-from planish.points.model import GraphModel
-from planish.points.simulation import solids, tripod
+from planish.geometry import neighbours
+from planish.points.denoiser import GraphModel
 from planish.points.tiling import cloud as tiled
+from planish.simulation import solids, tripod
 
 from conftest import error, shared, wavy
 

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import planish
-from planish.kernels.geodesics import geodesic
+from planish.geometry.kernels.geodesics import geodesic
+from planish.geometry.mesh import Mesh
 from planish.points.evaluation import measures
-from planish.points.mesh import Mesh
-from planish.points.simulation import solids
+from planish.simulation import solids
 
 from conftest import shared
 

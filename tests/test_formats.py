@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import planish
 from planish import Cloud
-from planish.formats import output
-from planish.formats.text import reader as text_reader
+from planish.io import output
+from planish.io.text import reader as text_reader
 
 from conftest import wavy
 

@@ -7,9 +7,9 @@ import pytest
 
 import planish
 from planish import Cloud
-from planish.formats.output import Extent
-from planish.formats.writing import Export
-from planish.pipeline.frame import frame_of
+from planish.io.frame import frame_of
+from planish.io.output import Extent
+from planish.io.writing import Export
 
 from conftest import shared, wavy
 

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import planish
-from planish.kernels import dense
-from planish.kernels.matching import auction
-from planish.kernels.order import distinct, spatial_order
-from planish.points import neighbours
+from planish.geometry import neighbours
+from planish.geometry.kernels.matching import auction
+from planish.geometry.kernels.order import distinct, spatial_order
+from planish.points.kernels import dense
 
 from conftest import wavy
 
@@ -103,7 +103,7 @@ def test_an_edit_to_an_inlined_helper_is_compiled_again(tmp_path):
         tmp_path / "planish",
         ignore=shutil.ignore_patterns("__pycache__", "weights"),
     )
-    head = "from planish.kernels.jit import inline, kernel\n"
+    head = "from planish.core.jit import inline, kernel\n"
     (package / "outer.py").write_text(
         f"{head}from planish.inner import part\n@kernel\ndef whole(): return part()\n"
     )

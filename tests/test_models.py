@@ -9,7 +9,7 @@ import pytest
 import safetensors.numpy
 
 import planish
-from planish.storage import FORMAT, Stored
+from planish.core.storage import FORMAT, Stored
 
 from conftest import wavy
 

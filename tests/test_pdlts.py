@@ -10,7 +10,11 @@ from conftest import error, shared, wavy
 
 torch = pytest.importorskip("torch")
 
-from planish.points.pdlts import flow, network, patches  # noqa: E402
+from planish.points.pdlts import (  # noqa: E402
+    flow,
+    network,
+    patches,
+)
 from planish.points.pdlts.layout import LAYOUTS, random_weights  # noqa: E402
 
 CHECKPOINT = "pdlts/Denoiseflow-light-FBM.ckpt"

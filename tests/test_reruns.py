@@ -71,7 +71,7 @@ def test_a_file_that_the_user_made_or_edited_is_kept(denoise, folder):
     "words", [("-o", "-"), ("-o", "x" * 300 + ".laz"), ("-o", "a.laz", "--report", "no/a.html")]
 )
 def test_an_output_that_cannot_be_written_is_found_before_the_work(cli, folder, words, monkeypatch):
-    monkeypatch.setattr("planish.pipeline.files.chunks", None)
+    monkeypatch.setattr("planish.points.files.denoise.chunks", None)
     assert cli("denoise", "monday/scan.laz", *words)[0] == 1
     assert sorted(path.name for path in folder.iterdir()) == ["monday", "tuesday"]
 

@@ -10,8 +10,8 @@ import pytest
 import trimesh
 
 import planish
-from planish.formats.crs import units_of
-from planish.formats.registry import FORMATS
+from planish.io.crs import units_of
+from planish.io.registry import FORMATS
 
 from conftest import shared, shared_files
 

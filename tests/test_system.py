@@ -10,7 +10,7 @@ import pytest
 
 import planish
 from planish.cli import sample
-from planish.files import check_output
+from planish.core.files import check_output
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, links and a shell")
 
@@ -18,8 +18,10 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals,
 PROGRAM = """
 import os, signal
 from pathlib import Path
-from planish.cli import console, main, sample
-from planish.files import replacing
+from planish.cli import console
+from planish.cli import main
+from planish.cli import sample
+from planish.core.files import replacing
 
 def run(arguments):
     with replacing(arguments.output) as partial:

@@ -3,23 +3,23 @@ import threading
 import numpy as np
 import pytest
 
-from planish.kernels.order import spatial_order
-from planish.points import neighbours
-from planish.threads import Team
+from planish.core.threads import ThreadPool
+from planish.geometry import neighbours
+from planish.geometry.kernels.order import spatial_order
 
 
 @pytest.mark.parametrize("size", [1, 2, 7])
 @pytest.mark.parametrize("count", [0, 1, 257, 100_003])
 def test_runs_cover_each_row_once_and_in_order(size, count):
-    with Team(size) as team:
-        parts = team.each(lambda rows: np.arange(count)[rows], count)
+    with ThreadPool(size) as pool:
+        parts = pool.each(lambda rows: np.arange(count)[rows], count)
     assert np.array_equal(np.concatenate(parts), np.arange(count))
 
 
 def test_every_thread_of_a_team_works():
     meeting = threading.Barrier(3, timeout=30)
-    with Team(3) as team:
-        assert sorted(team.share(lambda _: meeting.wait(), range(3))) == [0, 1, 2]
+    with ThreadPool(3) as pool:
+        assert sorted(pool.share(lambda _: meeting.wait(), range(3))) == [0, 1, 2]
 
 
 def test_an_error_on_a_helper_reaches_the_caller():
@@ -30,15 +30,15 @@ def test_an_error_on_a_helper_reaches_the_caller():
         if threading.current_thread() is not caller:
             raise KeyError
 
-    with Team(2) as team, pytest.raises(KeyError):
-        team.share(job, range(2))
+    with ThreadPool(2) as pool, pytest.raises(KeyError):
+        pool.share(job, range(2))
 
 
 @pytest.mark.parametrize("count", [0, 5, 4097, 65_537])
 def test_order_and_search_are_the_same_for_any_team(count):
     points = np.random.default_rng(count).integers(0, 60, (count, 3)).astype(float)
-    with Team(5) as team:
-        assert np.array_equal(spatial_order(points, team), spatial_order(points))
+    with ThreadPool(5) as pool:
+        assert np.array_equal(spatial_order(points, pool), spatial_order(points))
         if count:
-            shared = neighbours.nearest(points, 8, team=team)
+            shared = neighbours.nearest(points, 8, pool=pool)
             assert all(map(np.array_equal, shared, neighbours.nearest(points, 8)))

@@ -4,18 +4,21 @@ import numpy as np
 import pytest
 
 import planish
-from planish.points import network
-from planish.points.backend import KernelBackend
-from planish.points.simulation import solids
-from planish.storage import Stored
+from planish.core.storage import Stored
+from planish.points.backends.fused import KernelBackend
+from planish.points.model import network
+from planish.simulation import solids
 
 from conftest import error, wavy
 
 torch = pytest.importorskip("torch")
 
-from planish.kernels.order import spatial_order  # noqa: E402
-from planish.points import tensors  # noqa: E402
-from planish.points.training import crops, loop  # noqa: E402
+from planish.geometry.kernels.order import spatial_order  # noqa: E402
+from planish.points.backends import tensors  # noqa: E402
+from planish.points.training import (  # noqa: E402
+    crops,
+    loop,
+)
 from planish.points.training.backend import GradientBackend  # noqa: E402
 from planish.points.training.graph import random_weights  # noqa: E402
 from planish.points.training.loss import crop_loss  # noqa: E402

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from planish.errors import (
+from planish.core.errors import (
     InputError,
     LossWarning,
     MissingExtraError,
@@ -16,14 +16,14 @@ from planish.errors import (
 )
 
 if TYPE_CHECKING:
-    from planish.cloud import Cloud
-    from planish.formats.reading import read
-    from planish.formats.writing import write
-    from planish.pipeline.files import denoise_file
-    from planish.pipeline.objects import denoise, estimate
-    from planish.points.models import load_model
-    from planish.views.pipeline import reconstruct
-    from planish.views.reconstruction import Reconstruction
+    from planish.geometry.cloud import Cloud
+    from planish.io.reading import read
+    from planish.io.writing import write
+    from planish.photos.api import reconstruct
+    from planish.photos.reconstruction import Reconstruction
+    from planish.points.api import denoise, estimate
+    from planish.points.files.denoise import denoise_file
+    from planish.points.loading import load_model
 
 __version__ = "0.4.0"
 
@@ -49,22 +49,22 @@ __all__ = [
 
 # Imported on first use, so that `planish --help` does not wait for NumPy and Numba.
 _HOMES = {
-    "Cloud": "cloud",
-    "read": "formats.reading",
-    "write": "formats.writing",
-    "denoise": "pipeline.objects",
-    "estimate": "pipeline.objects",
-    "denoise_file": "pipeline.files",
-    "load_model": "points.models",
-    "reconstruct": "views.pipeline",
-    "Reconstruction": "views.reconstruction",
+    "Cloud": "geometry.cloud",
+    "read": "io.reading",
+    "write": "io.writing",
+    "denoise": "points.api",
+    "estimate": "points.api",
+    "denoise_file": "points.files.denoise",
+    "load_model": "points.loading",
+    "reconstruct": "photos.api",
+    "Reconstruction": "photos.reconstruction",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'planish' has no attribute '{name}'")
-    if _HOMES[name].startswith("views."):
+    if _HOMES[name].startswith("photos."):
         try:
             require_photos()
         except MissingExtraError as error:

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TextIO
 
-from planish.files import writing
+from planish.core.files import writing
 
 _LOG_EVERY = 60  # seconds
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from planish.cli import options
 from planish.cli.console import Progress, complain, show, show_json
-from planish.errors import InputError, PlanishError
-from planish.pipeline.summary import Summary
+from planish.core.errors import InputError, PlanishError
+from planish.points.files.summary import Summary
 
 _EXAMPLES = """\
   planish denoise scan.laz -o clean.laz
@@ -62,12 +62,12 @@ def numbers(text: str) -> list[int]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from planish.pipeline.batch import into_folder, run_group
-    from planish.pipeline.files import Job
-    from planish.pipeline.options import Options
-    from planish.points.models import load_model
+    from planish.core.threads import thread_count
+    from planish.points.files.batch import into_folder, run_group
+    from planish.points.files.denoise import Job
+    from planish.points.loading import load_model
+    from planish.points.options import Options
     from planish.points.tiling.workers import Workers
-    from planish.threads import thread_count
 
     asked = Options(**{each.name: getattr(arguments, each.name) for each in fields(Options)})
     model, output = load_model(arguments.model, arguments.device), Path(arguments.output)
@@ -91,7 +91,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _is_folder(arguments: argparse.Namespace) -> bool:
-    from planish.formats.registry import FORMATS
+    from planish.io.registry import FORMATS
 
     output, many = Path(arguments.output), len(arguments.inputs) > 1 or arguments.inputs[0].is_dir()
     if arguments.output.endswith(("/", os.sep)) or output.is_dir():

@@ -8,7 +8,7 @@ from typing import Any
 
 from planish.cli import options
 from planish.cli.console import Progress, show_json, show_table
-from planish.errors import InputError
+from planish.core.errors import InputError
 
 _EXAMPLES = """\
   planish evaluate points clean.ply --reference truth.ply --reference surface.off
@@ -51,10 +51,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _cloud(arguments: argparse.Namespace) -> dict[str, dict[str, Any]]:
-    from planish.points.evaluation.measures import OnMesh, Scores, to_cloud
-    from planish.points.evaluation.references import read_points, read_shape
-    from planish.points.mesh import Mesh
-    from planish.threads import Team, thread_count
+    from planish.core.threads import ThreadPool, thread_count
+    from planish.geometry.mesh import Mesh
+    from planish.geometry.neighbours import to_cloud
+    from planish.io.references import read_points, read_shape
+    from planish.points.evaluation.measures import OnMesh, Scores
 
     if arguments.model or arguments.results or arguments.cells:
         raise InputError(
@@ -68,18 +69,18 @@ def _cloud(arguments: argparse.Namespace) -> dict[str, dict[str, Any]]:
     if not shapes or meshes[1:] or clouds[1:]:
         raise InputError("give --reference a clean cloud, a mesh, or one of each")
     points = read_points(arguments.cloud)
-    with Team(thread_count(arguments.threads)) as team:
-        on_mesh = OnMesh(points, meshes[0], team) if meshes else None
-        gaps = on_mesh.distances() if on_mesh else to_cloud(points, clouds[0], team)
-        scores = Scores.of(points, next(iter(clouds), None), on_mesh, team)
+    with ThreadPool(thread_count(arguments.threads)) as pool:
+        on_mesh = OnMesh(points, meshes[0], pool) if meshes else None
+        gaps = on_mesh.distances() if on_mesh else to_cloud(points, clouds[0], pool)
+        scores = Scores.of(points, next(iter(clouds), None), on_mesh, pool)
     return {arguments.cloud.name: {**asdict(scores), "rms": float((gaps**2).mean() ** 0.5)}}
 
 
 def _benchmark(arguments: argparse.Namespace) -> dict[str, dict[str, Any]]:
-    from planish.pipeline.objects import denoise
+    from planish.core.threads import thread_count
+    from planish.points.api import denoise
     from planish.points.evaluation import punet
-    from planish.points.models import load_model
-    from planish.threads import thread_count
+    from planish.points.loading import load_model
 
     if arguments.reference or (arguments.results and arguments.model):
         raise InputError("--punet scores either --model or --results, against its own references")

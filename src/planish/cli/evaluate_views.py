@@ -7,7 +7,7 @@ from typing import Any
 
 from planish.cli import options
 from planish.cli.console import Progress, show_json, show_table
-from planish.errors import InputError, require_photos
+from planish.core.errors import InputError, require_photos
 
 _EXAMPLES = """\
   planish evaluate views benchmark/
@@ -43,10 +43,10 @@ def add(kinds: Any) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     require_photos()
-    from planish.threads import thread_count
-    from planish.views.evaluation.benchmark import scenes_in, trial
-    from planish.views.evaluation.scoring import Outcome, mean, score
-    from planish.views.pipeline import load_perception
+    from planish.core.threads import thread_count
+    from planish.photos.api import load_perception
+    from planish.photos.evaluation.benchmark import scenes_in, trial
+    from planish.photos.evaluation.scoring import Outcome, mean, score
 
     scenes, results = scenes_in(arguments.truth, arguments.views), {}
     if arguments.result:

@@ -8,8 +8,8 @@ from typing import Any
 
 from planish.cli import options
 from planish.cli.console import Progress, complain, show, show_json
-from planish.errors import PlanishError
-from planish.pipeline.summary import length
+from planish.core.errors import PlanishError
+from planish.points.files.summary import length
 
 _EXAMPLES = """\
   planish info scan.laz
@@ -26,9 +26,9 @@ def add(commands: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from planish.formats.reading import point_files
-    from planish.pipeline.frame import check_crs
-    from planish.pipeline.info import describe
+    from planish.io.frame import check_crs
+    from planish.io.reading import point_files
+    from planish.points.files.info import describe
 
     check_crs(arguments.crs)
     failed = False

@@ -21,7 +21,7 @@ from planish.cli import (
     train_views,
 )
 from planish.cli.console import OutputClosedError, complain, output, prepare_streams
-from planish.errors import PlanishError, system_errors
+from planish.core.errors import PlanishError, system_errors
 
 FAILED, INTERRUPTED = 1, 130  # argparse exits with 2 for wrong arguments
 OUTPUT_CLOSED = 141  # what a shell reports of a program that SIGPIPE has ended

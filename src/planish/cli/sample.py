@@ -6,8 +6,8 @@ from typing import Any
 
 from planish.cli import options
 from planish.cli.console import show, show_json
-from planish.errors import InputError
-from planish.files import check_output
+from planish.core.errors import InputError
+from planish.core.files import check_output
 
 _EXAMPLES = "  planish sample -o scan.laz"
 
@@ -21,8 +21,8 @@ def add(commands: Any) -> None:
 def run(arguments: argparse.Namespace) -> int:
     import numpy as np
 
-    from planish.formats.writing import write
-    from planish.points.simulation.tripod import scan
+    from planish.io.writing import write
+    from planish.simulation.tripod import scan
 
     check_output(arguments.output)
     if arguments.output.exists():

@@ -7,8 +7,8 @@ from typing import Any
 
 from planish.cli import options
 from planish.cli.console import TrainingLog
-from planish.errors import InputError, require
-from planish.files import check_output
+from planish.core.errors import InputError, require
+from planish.core.files import check_output
 from planish.points.training.recipe import NETWORKS, Recipe
 
 _EXAMPLES = """\

@@ -7,9 +7,9 @@ from typing import Any
 
 from planish.cli import options
 from planish.cli.console import TrainingLog
-from planish.errors import InputError, require, require_photos
-from planish.files import check_output
-from planish.views.training.recipe import PARTS, PRESETS, Recipe
+from planish.core.errors import InputError, require, require_photos
+from planish.core.files import check_output
+from planish.photos.training.recipe import PARTS, PRESETS, Recipe
 
 _EXAMPLES = """\
   planish train views photos/ furniture/ meshes/ -o mine.safetensors
@@ -42,12 +42,12 @@ def run(arguments: argparse.Namespace) -> int:
     require("embreex", "train", "Training")
     import torch
 
-    from planish.devices import torch_device
-    from planish.threads import thread_count
-    from planish.views.model import PhotoModel
-    from planish.views.networks.backbone import load_backbone
-    from planish.views.training.loop import train
-    from planish.views.training.materials import Materials
+    from planish.core.devices import torch_device
+    from planish.core.threads import thread_count
+    from planish.photos.model import PhotoModel
+    from planish.photos.networks.backbone import load_backbone
+    from planish.photos.training.loop import train
+    from planish.photos.training.materials import Materials
 
     check_output(arguments.output)
     if arguments.output.exists() and not arguments.overwrite:

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from planish.errors import InputError
-from planish.storage import Stored
+from planish.core.errors import InputError
+from planish.core.storage import Stored
 
 _SAVE_EVERY = 60  # seconds
 _CLIP = 2  # times the usual norm of a gradient

@@ -1,0 +1,1 @@
+"""Denoising point clouds, after PD-LTS."""

@@ -8,9 +8,9 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from planish.arrays import Array
-from planish.errors import InputError, require
-from planish.files import replacing
+from planish.core.arrays import Array
+from planish.core.errors import InputError, require
+from planish.core.files import replacing
 
 _ASSETS = Path(__file__).parent / "assets"
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from planish.arrays import Array
-from planish.errors import InputError
-from planish.formats.names import find
-from planish.points.estimate import FEWEST, Adapter, Held, hold, unseen
+from planish.core.arrays import Array
+from planish.core.errors import InputError
+from planish.io.names import find
+from planish.points.model.estimate import FEWEST, Adapter, Held, hold, unseen
 
 # ASPRS LAS 1.4
 GROUND, LOW_NOISE, HIGH_NOISE = 2, 7, 18

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from planish.arrays import Array, lengths
-from planish.points import neighbours
-from planish.points.estimate import FEWEST, Adapter, Held, unseen
-from planish.points.sensors import Sensor, context_of
+from planish.core.arrays import Array, lengths
+from planish.geometry import neighbours
+from planish.points.model.estimate import FEWEST, Adapter, Held, unseen
+from planish.points.model.sensors import Sensor, context_of
 
 _BINS, _FEWEST_PIXELS = 1 << 15, 16  # of the histogram that shows a lattice; across a frame
 _COHERENT = 0.5  # the least Fourier magnitude of points on a lattice, where 1 is exact

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from planish.arrays import Array, lengths, unit
-from planish.formats.output import finite
-from planish.kernels.order import distinct
-from planish.points.estimate import Held, hold
-from planish.points.mesh import Mesh
+from planish.core.arrays import Array, lengths, unit
+from planish.geometry.kernels.order import distinct
+from planish.geometry.mesh import Mesh
+from planish.io.output import finite
+from planish.points.model.estimate import Held, hold
 
 _COPLANAR = 1e-4  # radians between the normals of two faces, which noise seldom leaves
 _MODELLED = 0.05  # the share of such pairs from which a mesh is taken as free of noise

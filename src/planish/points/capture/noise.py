@@ -8,11 +8,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from planish.arrays import Array, lengths
+from planish.core.arrays import Array, lengths
+from planish.geometry.sampling import Sample
 from planish.points.capture.classes import GROUND
-from planish.points.estimate import FEWEST, Held, hold
-from planish.points.sampling import Sample
-from planish.points.sensors import Sensor
+from planish.points.model.estimate import FEWEST, Held, hold
+from planish.points.model.sensors import Sensor
 
 LONGEST_MOVE = 3  # sigmas
 _SLACK = 1.5  # sigmas of scatter that count as noise, since both figures are estimates

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from planish.arrays import Array, lengths, unit
-from planish.points import neighbours
+from planish.core.arrays import Array, lengths, unit
+from planish.geometry import neighbours
 
 _ADJACENT = 12  # rays
 _BEYOND = 1.2  # times a point's range, at which an adjacent ray has clearly passed it

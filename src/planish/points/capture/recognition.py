@@ -5,9 +5,9 @@ Each asks for positive evidence. A cloud that passes none is denoised without an
 
 import numpy as np
 
-from planish.arrays import Array, lengths, unit
-from planish.kernels.order import distinct
-from planish.points import neighbours
+from planish.core.arrays import Array, lengths, unit
+from planish.geometry import neighbours
+from planish.geometry.kernels.order import distinct
 
 _PROBE = 1 << 17  # the first points of a file, which in the scanner's order have their full density
 _PATCHES, _PATCH = 13, 96

@@ -5,14 +5,14 @@ from itertools import permutations
 
 import numpy as np
 
-from planish.arrays import Array, lengths
-from planish.kernels import triangles
-from planish.kernels.boxes import boxes_around
-from planish.kernels.geodesics import disk_gaps, geodesic
-from planish.kernels.order import distinct, in_order, spatial_order
-from planish.points import neighbours
-from planish.points.mesh import Mesh, unit_frame
-from planish.threads import ALONE, Team
+from planish.core.arrays import Array
+from planish.core.threads import SERIAL, ThreadPool
+from planish.geometry import neighbours
+from planish.geometry.kernels import triangles
+from planish.geometry.kernels.boxes import boxes_around
+from planish.geometry.kernels.geodesics import disk_gaps, geodesic
+from planish.geometry.kernels.order import distinct, in_order, spatial_order
+from planish.geometry.mesh import Mesh, unit_frame
 
 # The published figures come from PyTorch3D, where a smaller triangle counts as its edges alone.
 _PUBLISHED_LEAST_AREA = 5e-3
@@ -20,14 +20,11 @@ DISK_SHARES = (0.004, 0.006, 0.008, 0.010, 0.012)
 _DISKS = 1000
 
 
-def to_cloud(points: Array, reference: Array, team: Team = ALONE) -> Array:
-    """Each point's distance to the nearest of `reference`."""
-    return lengths(points - reference.take(neighbours.closest(reference, points, team), 0))
-
-
-def chamfer(points: Array, clean: Array, team: Team = ALONE) -> float:
+def chamfer(points: Array, clean: Array, pool: ThreadPool = SERIAL) -> float:
     """Mean squared distances both ways, with `clean` in the unit sphere, times 1e5."""
-    both = sum(np.square(to_cloud(a, b, team)).mean() for a, b in permutations((points, clean)))
+    both = sum(
+        np.square(neighbours.to_cloud(a, b, pool)).mean() for a, b in permutations((points, clean))
+    )
     return float(1e5 * both / unit_frame(clean)[1] ** 2)
 
 
@@ -42,18 +39,18 @@ def connected(mesh: Mesh) -> tuple[Array, Array, Array, Array]:
 class OnMesh:
     """Points set against a mesh. Both are held in spatial order, in the mesh's unit sphere."""
 
-    def __init__(self, points: Array, mesh: Mesh, team: Team = ALONE) -> None:
+    def __init__(self, points: Array, mesh: Mesh, pool: ThreadPool = SERIAL) -> None:
         centre, self._radius = unit_frame(mesh.vertices)
-        self._order, points = in_order(points, team)
-        self._points, self._team = (points[:, None] - centre) / self._radius, team
+        self._order, points = in_order(points, pool)
+        self._points, self._pool = (points[:, None] - centre) / self._radius, pool
         self._mesh = Mesh((mesh.vertices - centre) / self._radius, mesh.faces)
-        self._faces = spatial_order(self._mesh.triangles.mean(1), team)
+        self._faces = spatial_order(self._mesh.triangles.mean(1), pool)
         self._triangles = self._mesh.triangles.take(self._faces, 0)
         self._projected = self._closest(self._points, self._triangles)
 
     def _closest(self, queries: Array, items: Array, least_area: float = 0.0) -> list[Array]:
         tree = boxes_around(items.transpose(0, 2, 1).copy(), items.size // 3)
-        parts = self._team.each(
+        parts = self._pool.each(
             lambda rows: triangles.closest(queries[rows], items, *tree, least_area), len(queries)
         )
         return [np.concatenate(column) for column in zip(*parts, strict=True)]
@@ -75,7 +72,7 @@ class OnMesh:
         mesh, shares, (faces, _, spots) = self._mesh, np.array(DISK_SHARES), self._projected
         radii, expected = np.sqrt(shares * mesh.areas.sum() / np.pi), shares * len(spots)
         faces, joined = self._faces.take(faces), connected(mesh)
-        around = neighbours.nearest(spots, 8, team=self._team)[0]
+        around = neighbours.nearest(spots, 8, pool=self._pool)[0]
 
         def disks(seed: tuple[Array, int]) -> Array:
             along = geodesic(joined, *seed, radii[-1], spots, faces)
@@ -86,7 +83,7 @@ class OnMesh:
             return np.where(counts < 5, np.nan, clutter) * (counts - expected) ** 2 / expected
 
         seeds = zip(*mesh.sample(_DISKS, np.random.default_rng(0)), strict=True)
-        kept = (row[~np.isnan(row)] for row in np.transpose(self._team.share(disks, seeds)))
+        kept = (row[~np.isnan(row)] for row in np.transpose(self._pool.share(disks, seeds)))
         return [10 * float(row.mean()) if len(row) else np.nan for row in kept]
 
 
@@ -101,9 +98,9 @@ class Scores:
 
     @classmethod
     def of(
-        cls, points: Array, clean: Array | None, on_mesh: OnMesh | None, team: Team = ALONE
+        cls, points: Array, clean: Array | None, on_mesh: OnMesh | None, pool: ThreadPool = SERIAL
     ) -> "Scores":
-        scores = cls() if clean is None else cls(chamfer(points, clean, team))
+        scores = cls() if clean is None else cls(chamfer(points, clean, pool))
         if on_mesh is not None:
             scores.p2m_published = on_mesh.point_to_mesh(published=True)
             scores.p2m_exact = on_mesh.point_to_mesh(published=False)

@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 
-from planish.arrays import Array
-from planish.errors import InputError
-from planish.formats.output import finite
-from planish.formats.reading import point_files, read_archive
+from planish.core.arrays import Array
+from planish.core.errors import InputError
+from planish.geometry.mesh import Mesh
+from planish.io.output import finite
+from planish.io.reading import point_files, read_archive
+from planish.io.references import read_points, read_shape
 from planish.points.evaluation.measures import OnMesh, Scores
-from planish.points.evaluation.references import read_points, read_shape
-from planish.points.mesh import Mesh
 
 CELLS = tuple(f"{size}_noise_{level}" for size in ("10k", "50k") for level in ("1", "2", "2.5"))
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from planish.points.network import within
+from planish.points.model.network import within
 
 Weights = Mapping[str, Tensor]
 

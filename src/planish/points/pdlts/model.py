@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from planish.arrays import Array
-from planish.devices import torch_device
-from planish.points import neighbours
-from planish.points.estimate import ESTIMATE
+from planish.core.arrays import Array
+from planish.core.devices import torch_device
+from planish.core.storage import Stored
+from planish.geometry import neighbours
+from planish.points.model.estimate import ESTIMATE
 from planish.points.pdlts import network, patches
-from planish.storage import Stored
 
 
 @dataclass

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from planish.kernels.pooling import edge_maximum
-from planish.kernels.simd import LANES
-from planish.points import neighbours
-from planish.points.network import within
+from planish.core.simd import LANES
+from planish.geometry import neighbours
+from planish.points.kernels.pooling import edge_maximum
+from planish.points.model.network import within
 from planish.points.pdlts.flow import Flow, Weights
 
 NEIGHBOURS = 32

@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import torch
 
-from planish.arrays import Array
-from planish.points.mesh import unit_frame
+from planish.core.arrays import Array
+from planish.core.threads import one_torch_thread
+from planish.geometry.mesh import unit_frame
 from planish.points.pdlts import network
 from planish.points.pdlts.flow import Weights
-from planish.threads import one_torch_thread
 
 PATCH = 1024
 _COVER = 5  # patches that hold a point, on average

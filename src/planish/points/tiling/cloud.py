@@ -10,20 +10,20 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from planish.arrays import Array
-from planish.errors import InputError
-from planish.kernels.order import distinct
-from planish.points.census import Census
-from planish.points.estimate import ESTIMATE, FEWEST, Held, Model, hold, unseen
-from planish.points.model import GraphModel
-from planish.points.sampling import Sample
-from planish.points.sensors import CONTEXT
+from planish.core.arrays import Array
+from planish.core.errors import InputError
+from planish.core.progress import Progress, no_progress
+from planish.core.threads import SERIAL, ThreadPool, in_parallel
+from planish.geometry.kernels.order import distinct
+from planish.geometry.sampling import Sample
+from planish.points.denoiser import GraphModel
+from planish.points.model.estimate import ESTIMATE, FEWEST, Held, Model, hold, unseen
+from planish.points.model.prior import Census
+from planish.points.model.sensors import CONTEXT
 from planish.points.tiling.index import Index, Tile, Whole, prepared
 from planish.points.tiling.partition import Cut, by_tile, cells, cuts
 from planish.points.tiling.spool import XYZ, Spool
 from planish.points.tiling.workers import Workers
-from planish.progress import Progress, no_progress
-from planish.threads import ALONE, Team, in_parallel
 
 MOST = 2_000_000_000  # rows are counted in 32 bits
 _HUGE = 1e15  # larger coordinates are placeholders
@@ -68,7 +68,7 @@ class TiledCloud(ExitStack):
         self._zeros, self.has_context = 0, False
         self.sample = Sample(100_000)  # of the usable points
         self._tiles: Index | Whole = Whole(Tile(np.empty((0, 3)), None))
-        self._team = ALONE
+        self._pool = SERIAL
 
     def _spool(self, dtype: DTypeLike) -> Spool:
         return self.enter_context(closing(Spool(dtype, self._folder)))
@@ -110,7 +110,7 @@ class TiledCloud(ExitStack):
         """Run the model on the points as `metric` maps them."""
         chunks = [(at, min(at + _CHUNK, len(self))) for at in range(0, len(self), _CHUNK)]
         order, cut = self._spool(np.int32), self._cuts(model, metric)
-        self._team = self.enter_context(Team(workers.threads))
+        self._pool = self.enter_context(ThreadPool(workers.threads))
         grouped = self._spool(XYZ), self._spool(CONTEXT)
         with closing(grouped[0]), closing(grouped[1]):
             by_cell = self._group(chunks, cut, metric, grouped, order, progress)
@@ -139,7 +139,7 @@ class TiledCloud(ExitStack):
     @cached_property
     def spacing(self) -> float:
         """Of an estimated cloud. NaN if it has too few points."""
-        return self._tiles.spacing(self._team) if self._enough else np.nan
+        return self._tiles.spacing(self._pool) if self._enough else np.nan
 
     def _sorted(
         self,
@@ -159,7 +159,7 @@ class TiledCloud(ExitStack):
         if cut is None and by_cell:
             return Whole(next(members))
         index, corners = Index(self._spool), cells(cut, np.array([[-np.inf] * 3, [np.inf] * 3]))
-        ready = in_parallel(prepared, members, min(self._team.size, _AT_ONCE))
+        ready = in_parallel(prepared, members, min(self._pool.size, _AT_ONCE))
         for cell, (part, places) in zip(by_cell, ready, strict=True):
             index.add(part, places, corners[cell])
             progress("sorting", index.size, len(self))
@@ -176,12 +176,12 @@ class TiledCloud(ExitStack):
     ) -> None:
         """Estimate every tile, and store its rows at its `runs`."""
         progress(stage, done := 0, len(self))
-        tiles = self._tiles.with_overlap(model.hops, model.tile // 2, self._team)
+        tiles = self._tiles.with_overlap(model.hops, model.tile // 2, self._pool)
         for tile, (points, estimates) in enumerate(workers.estimate(model, tiles)):
             places = self._tiles.places(tile)
             if census:
-                census.add(points, estimates, places.max() + 1, self._team)
-            rows = self._team.take(estimates, places)
+                census.add(points, estimates, places.max() + 1, self._pool)
+            rows = self._pool.take(estimates, places)
             sizes = np.cumsum([stop - start for start, stop in runs[tile]])
             for (start, _), part in zip(runs[tile], np.split(rows, sizes), strict=False):
                 self._estimates.write(start, part)
@@ -224,9 +224,9 @@ class TiledCloud(ExitStack):
                 if len(members):
                     runs.setdefault(tile, []).append((at, at := at + len(members)))
             members = np.concatenate(tiles)
-            grouped[0].write(start, self._team.take(points, members))
+            grouped[0].write(start, self._pool.take(points, members))
             if self.has_context:
-                grouped[1].write(start, self._team.take(context, rows[members]))
+                grouped[1].write(start, self._pool.take(context, rows[members]))
             order.append(np.concatenate([rows[members], np.full(stop - at, -1)]))
             progress("tiling", stop, len(self))
         return dict(sorted(runs.items()))

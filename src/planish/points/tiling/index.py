@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from planish.arrays import Array
-from planish.kernels.order import distinct, in_order, spatial_order
-from planish.kernels.search import Tree, leaves_of
-from planish.kernels.simd import LANES
-from planish.points.sensors import CONTEXT
+from planish.core.arrays import Array
+from planish.core.simd import LANES
+from planish.core.threads import ThreadPool
+from planish.geometry.kernels.order import distinct, in_order, spatial_order
+from planish.geometry.kernels.search import Bvh, leaves_of
+from planish.points.model.sensors import CONTEXT
 from planish.points.tiling.spool import Spool
-from planish.threads import Team
 
 _NEIGHBOURS = 32  # that one hop reaches
 _RUN = 64  # points in spatial order, whose box is then wider than any of their neighbourhoods
@@ -65,16 +65,16 @@ class Index:
         self._added.append(self._places.size)
         self._cells.append(cell)
 
-    def _tiles(self) -> Iterator[tuple[Tree, int, int, Array]]:
+    def _tiles(self) -> Iterator[tuple[Bvh, int, int, Array]]:
         """The tree, a tile's range of rows, and its points. The last tile's memory is let go."""
-        tree = Tree(self._leaves.view(), self.size)
+        tree = Bvh(self._leaves.view(), self.size)
         for start, stop in pairwise(self._starts):
             tree.leaves = self._leaves.view()
             leaves = tree.leaves[start // LANES : -(-stop // LANES)]
             points = leaves.transpose(0, 2, 1).reshape(-1, 3)
             yield tree, start, stop, points[start % LANES :][: stop - start]
 
-    def with_overlap(self, hops: int, most: int, team: Team) -> Iterator[Tile]:
+    def with_overlap(self, hops: int, most: int, pool: ThreadPool) -> Iterator[Tile]:
         """Each tile's points, then those within `hops` of them, which stop growing past `most`.
 
         Counting hops rather than distance gives sparse and dense parts the context that each needs.
@@ -83,7 +83,7 @@ class Index:
             frontier = start + _near_border(own, cell, -start % _RUN)
             overlap = frontier[:0]
             for _ in range(hops):
-                found = tree.nearest(tree.points(frontier), _NEIGHBOURS + 1, team=team)[0]
+                found = tree.nearest(tree.points(frontier), _NEIGHBOURS + 1, pool=pool)[0]
                 found = np.sort(found[(found >= stop) | ((0 <= found) & (found < start))])
                 found = found[np.diff(found, prepend=-1) > 0]
                 frontier = np.setdiff1d(found, overlap, assume_unique=True)
@@ -94,9 +94,9 @@ class Index:
             context = self._contexts.view().take(rows) if self._contexts.size else None
             yield Tile(np.concatenate([own, tree.points(overlap)]), context)
 
-    def spacing(self, team: Team) -> float:
+    def spacing(self, pool: ThreadPool) -> float:
         """The median distance to the nearest other point."""
-        gaps = [_gaps(tree, own, team) for tree, _, _, own in self._tiles()]
+        gaps = [_gaps(tree, own, pool) for tree, _, _, own in self._tiles()]
         return float(np.median(np.concatenate(gaps)))
 
     def places(self, tile: int) -> Array:
@@ -111,20 +111,20 @@ class Whole:
         firsts, self._places = distinct(tile.points)
         self._tile, self.size = tile.take(firsts), len(firsts)
 
-    def with_overlap(self, hops: int, most: int, team: Team) -> Iterator[Tile]:
+    def with_overlap(self, hops: int, most: int, pool: ThreadPool) -> Iterator[Tile]:
         yield self._tile
 
-    def spacing(self, team: Team) -> float:
-        points = in_order(self._tile.points, team)[1]
-        return float(np.median(_gaps(Tree.of(points), points, team)))
+    def spacing(self, pool: ThreadPool) -> float:
+        points = in_order(self._tile.points, pool)[1]
+        return float(np.median(_gaps(Bvh.of(points), points, pool)))
 
     def places(self, tile: int) -> Array:
         return self._places
 
 
-def _gaps(tree: Tree, points: Array, team: Team) -> Array:
+def _gaps(tree: Bvh, points: Array, pool: ThreadPool) -> Array:
     """For a sample of the tree's `points`, the distance to the nearest other one."""
-    return tree.nearest(points[:: 1 + tree.size // _SPACING_SAMPLE].copy(), 1, team=team)[1]
+    return tree.nearest(points[:: 1 + tree.size // _SPACING_SAMPLE].copy(), 1, pool=pool)[1]
 
 
 def _near_border(points: Array, cell: Array, first: int) -> Array:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from planish.arrays import Array
+from planish.core.arrays import Array
 
 
 @dataclass

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from planish.arrays import Array
+from planish.core.arrays import Array
 
 XYZ = np.dtype((np.float64, (3,)))
 

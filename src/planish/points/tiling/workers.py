@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from planish.arrays import Array
-from planish.errors import InputError, PlanishError, require
-from planish.points.estimate import Model
+from planish.core.arrays import Array
+from planish.core.errors import InputError, PlanishError, require
+from planish.points.model.estimate import Model
 from planish.points.tiling.index import Tile
 
 _PATIENCE = 60  # seconds to wait for a cluster's first worker

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from planish.arrays import Array, aligned
-from planish.kernels import dense, edges
-from planish.points.graph import Graph
-from planish.points.tensors import TensorBackend
+from planish.core.arrays import Array, aligned
+from planish.points.backends.tensors import TensorBackend
+from planish.points.kernels import dense, edges
+from planish.points.model.graph import Graph
 
 _NOTHING = np.empty(0, np.float32)
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from planish.arrays import Array
-from planish.points.census import LEAST_NOISE, PRIOR
-from planish.points.sensors import CONTEXT, Sensor, context_of
-from planish.points.simulation.variates import Rng, log_uniform
+from planish.core.arrays import Array
+from planish.points.model.prior import LEAST_NOISE, PRIOR
+from planish.points.model.sensors import CONTEXT, Sensor, context_of
 from planish.points.training.shapes import Surface
+from planish.simulation.variates import Rng, log_uniform
 
 COLUMNS = ("noisy", "clean", "normals", "noise", "stray", "in_volume", "context")
 

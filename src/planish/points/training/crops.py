@@ -5,17 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
-from planish.arrays import Array, lengths, unit
-from planish.errors import InputError
-from planish.points.sensors import Sensor
-from planish.points.simulation.foliage import foliage
-from planish.points.simulation.scanner import directions
-from planish.points.simulation.solids import random_site
-from planish.points.simulation.variates import Rng, log_uniform
+from planish.core.arrays import Array, lengths, unit
+from planish.core.errors import InputError
+from planish.points.model.sensors import Sensor
 from planish.points.training import instruments
 from planish.points.training.crop import Crop
 from planish.points.training.faults import slight, spoil, with_flying_pixels
 from planish.points.training.shapes import EVEN_COUNTS, Shape, Surface
+from planish.simulation.foliage import foliage
+from planish.simulation.scanner import directions
+from planish.simulation.solids import random_site
+from planish.simulation.variates import Rng, log_uniform
 
 # The share of each kind of crop. A kind that the data cannot supply is left out.
 MIX = {

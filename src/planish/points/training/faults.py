@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from planish.arrays import Array
-from planish.points import neighbours
-from planish.points.simulation.scanner import directions
-from planish.points.simulation.variates import Rng, log_uniform
+from planish.core.arrays import Array
+from planish.geometry import neighbours
 from planish.points.training.crop import Crop
 from planish.points.training.shapes import Surface
+from planish.simulation.scanner import directions
+from planish.simulation.variates import Rng, log_uniform
 
 
 def slight(rng: Rng) -> float:

@@ -8,19 +8,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from planish.arrays import Array
-from planish.devices import torch_device
+from planish.core.arrays import Array
+from planish.core.devices import torch_device
+from planish.core.storage import Stored
 from planish.learning.run import rate_share
 from planish.learning.soap import Soap
-from planish.points.model import GraphModel
-from planish.points.network import Architecture
-from planish.points.tensors import TensorBackend
+from planish.points.backends.tensors import TensorBackend
+from planish.points.denoiser import GraphModel
+from planish.points.model.network import Architecture
 from planish.points.training.backend import GradientBackend
 from planish.points.training.crop import Crop
 from planish.points.training.crops import Crops
 from planish.points.training.loss import crop_loss
 from planish.points.training.recipe import Recipe
-from planish.storage import Stored
 
 _DECAY = 0.01
 

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from planish.arrays import Array, lengths, unit
-from planish.points.mesh import Mesh
-from planish.points.sensors import Sensor
-from planish.points.simulation import relief, solids
-from planish.points.simulation.foliage import foliage
-from planish.points.simulation.scanner import directions
-from planish.points.simulation.variates import Rng, blurred, log_uniform, power_law_field
+from planish.core.arrays import Array, lengths, unit
+from planish.geometry.mesh import Mesh
+from planish.points.model.sensors import Sensor
 from planish.points.training.crop import Crop
 from planish.points.training.faults import spoil, with_flying_pixels, with_wire
 from planish.points.training.shapes import Shape, Surface
+from planish.simulation import relief, solids
+from planish.simulation.foliage import foliage
+from planish.simulation.scanner import directions
+from planish.simulation.variates import Rng, blurred, log_uniform, power_law_field
 
 _UP = np.array([0.0, 0.0, 1.0])
 

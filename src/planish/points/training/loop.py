@@ -11,11 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from planish.errors import InputError, ModelError
+from planish.core.errors import InputError, ModelError
+from planish.core.threads import one_torch_thread, thread_count
 from planish.learning.run import Run
-from planish.points.estimate import Model
-from planish.points.model import GraphModel
-from planish.points.models import ModelLike, load_model
+from planish.points.denoiser import GraphModel
+from planish.points.loading import ModelLike, load_model
+from planish.points.model.estimate import Model
 from planish.points.pdlts.model import PdltsModel
 from planish.points.training.crops import Crops
 from planish.points.training.graph import GraphLearner
@@ -23,7 +24,6 @@ from planish.points.training.learner import Learner
 from planish.points.training.pdlts import PdltsLearner
 from planish.points.training.recipe import Recipe
 from planish.points.training.shapes import Shape
-from planish.threads import one_torch_thread, thread_count
 
 
 def train(

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from planish.arrays import Array
-from planish.kernels.matching import auction
-from planish.kernels.order import distinct, spatial_order
-from planish.points import neighbours, network
+from planish.core.arrays import Array
+from planish.geometry import neighbours
+from planish.geometry.kernels.matching import auction
+from planish.geometry.kernels.order import distinct, spatial_order
+from planish.points.model import network
 from planish.points.training.crop import COLUMNS, Crop
 
 _APART = 1e5  # crops share one cloud, too far from each other to be neighbours

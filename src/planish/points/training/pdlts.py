@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from planish.devices import torch_device
-from planish.points import neighbours
+from planish.core.devices import torch_device
+from planish.core.storage import Stored
+from planish.geometry import neighbours
 from planish.points.pdlts import network
 from planish.points.pdlts.flow import track_norms
 from planish.points.pdlts.layout import LAYOUTS, random_weights
@@ -18,7 +19,6 @@ from planish.points.training.crop import Crop
 from planish.points.training.crops import Crops
 from planish.points.training.loss import assign
 from planish.points.training.recipe import Recipe
-from planish.storage import Stored
 
 _STAGED = 5.3  # each of Heavy's modules but the last aims to divide the noise by this
 _LEARNED = ("weight", "bias", "beta")

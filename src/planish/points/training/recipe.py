@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from planish.errors import InputError
+from planish.core.errors import InputError
 
 NETWORKS = ("default", "pdlts-light", "pdlts-heavy")
 

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from planish.arrays import Array
-from planish.cloud import Cloud, triangles
-from planish.errors import InputError
-from planish.formats.output import finite
-from planish.formats.reading import point_files, read, read_archive
-from planish.kernels.order import distinct
-from planish.points import neighbours
-from planish.points.mesh import Mesh, unit_frame
-from planish.points.simulation.scanner import Scene
+from planish.core.arrays import Array
+from planish.core.errors import InputError
+from planish.geometry import neighbours
+from planish.geometry.cloud import Cloud, triangles
+from planish.geometry.kernels.order import distinct
+from planish.geometry.mesh import Mesh, unit_frame
+from planish.io.output import finite
+from planish.io.reading import point_files, read, read_archive
+from planish.simulation.scanner import Scene
 
 EVEN_COUNTS = (8_000, 24_000)
 _FEWEST = 256

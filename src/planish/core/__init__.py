@@ -1,0 +1,1 @@
+"""What everything shares: errors, files, progress, threads, model storage and Numba's helpers."""

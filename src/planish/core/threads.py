@@ -1,0 +1,101 @@
+"""Working on several threads."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from numbers import Integral
+from typing import TypeVar
+
+import numpy as np
+
+from planish.core.arrays import Array
+from planish.core.errors import InputError
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+_LEAST_RUN, _MOST_RUN = 256, 8192
+
+
+def thread_count(asked: int | None) -> int:
+    """`asked`, or else the number of cores that this process may use."""
+    if asked is None:
+        affinity = getattr(os, "sched_getaffinity", None)
+        return len(affinity(0)) if affinity else os.cpu_count() or 1
+    if not isinstance(asked, Integral) or asked < 1:
+        raise InputError(f"threads must be a whole number from 1 on, not {asked!r}")
+    return int(asked)
+
+
+def in_parallel(function: Callable[[A], B], items: Iterable[A], threads: int) -> Iterator[B]:
+    """`map` on threads. Unlike an executor's, it holds no more items than it has threads."""
+    pending: deque[Future[B]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) == threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+class ThreadPool(ThreadPoolExecutor):
+    """Threads that share out small jobs. The caller is one, so no thread wakes only to wait."""
+
+    def __init__(self, threads: int) -> None:
+        super().__init__(threads)
+        self.size = threads
+
+    def share(self, function: Callable[[A], B], items: Iterable[A]) -> list[B]:
+        """`map`, where each thread takes the next item as soon as it is free."""
+        pending, results = deque(enumerate(items)), dict[int, B]()
+
+        def work() -> None:
+            try:
+                while True:
+                    try:
+                        place, item = pending.popleft()
+                    except IndexError:
+                        return
+                    results[place] = function(item)
+            finally:
+                pending.clear()  # after an error, the others stop too
+
+        helpers = [self.submit(work) for _ in range(min(self.size, len(pending)) - 1)]
+        work()
+        for helper in helpers:
+            helper.result()
+        return [results[place] for place in range(len(results))]
+
+    def each(self, function: Callable[[slice], B], count: int) -> list[B]:
+        """`share` runs that cover `count` rows. They shrink, so that the threads end together."""
+        runs, at = list[slice](), 0
+        while at < count or not runs:
+            size = min(max((count - at) // (2 * self.size - 1), _LEAST_RUN), _MOST_RUN)
+            runs.append(slice(at, at := min(at + size, count)))
+        return self.share(function, runs)
+
+    def take(self, array: Array, rows: Array) -> Array:
+        """`array[rows]`. Scattered rows keep one thread waiting for memory."""
+        out = np.empty((len(rows), *array.shape[1:]), array.dtype)
+        array = np.ascontiguousarray(array)
+        self.each(lambda run: array.take(rows[run], 0, out[run], "wrap"), len(rows))
+        return out
+
+
+SERIAL = ThreadPool(1)
+
+
+@contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """Keep PyTorch's operations on their caller's thread, so that sums have one order."""
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,0 +1,1 @@
+"""Clouds, meshes and neighbour search."""

@@ -1,0 +1,1 @@
+"""Numba kernels for spatial order, nearest neighbours, and distances to and along meshes."""

@@ -1,0 +1,224 @@
+"""Writing E57."""
+
+import os
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import groupby, product
+from typing import Any
+
+import numpy as np
+from pye57 import libe57
+
+from planish.core.arrays import Array
+from planish.geometry.cloud import Cloud
+from planish.io.e57.bounds import BOUNDS, Bounds
+from planish.io.e57.origin import GPS_ADJUSTMENT, SCAN, E57Origin
+from planish.io.e57.scan import (
+    CARTESIAN,
+    GEOMETRY,
+    NORMAL,
+    SPHERICAL,
+    Pose,
+    coordinates,
+    placed,
+    stacked,
+    state_of,
+    turned_normals,
+)
+from planish.io.e57.tree import Columns, Float, Integer, Table, Vector, integer, leaves, store
+from planish.io.names import EXTENSION
+from planish.io.output import Output, column, finite
+from planish.io.registry import FORMATS
+
+_STANDARD = {
+    "intensity": "intensity",
+    "red": "colorRed",
+    "green": "colorGreen",
+    "blue": "colorBlue",
+    "gps_time": "timeStamp",
+}
+_EXTENSIONS = {
+    "nor": "http://www.libe57.org/E57_NOR_surface_normals.txt",
+    "planish": "urn:planish:fields",
+}
+
+Sources = dict[str, tuple[str, tuple[int, ...]]]
+
+
+def write(output: Output) -> None:
+    origin = output.template.origin
+    if not isinstance(origin, E57Origin):
+        origin = _new_origin(output)
+    root = dict(origin.root)
+    if output.crs or root.get("coordinateMetadata", "").strip():
+        root["coordinateMetadata"] = output.crs or ""
+    scans = root.pop("data3D").items
+    added = _added(output, {name for scan in scans for name in leaves(scan["points"].prototype)})
+    prefixes = {name.partition(":")[0] for name in added}
+    extensions = {p: uri for p, uri in _EXTENSIONS.items() if p in prefixes} | origin.extensions
+    try:
+        image = libe57.ImageFile(os.fsencode(output.path), "w")
+        try:
+            for prefix, uri in extensions.items():
+                image.extensionsAdd(prefix, uri)
+            for name, value in root.items():
+                store(image, image.root(), name, value)
+            _write_scans(image, output, scans, added)
+            image.close()
+        finally:
+            image.cancel()
+    except libe57.E57Exception as error:
+        raise ValueError(str(error).splitlines()[0]) from error
+
+
+def _new_origin(output: Output) -> E57Origin:
+    prototype: dict[str, Any] = dict.fromkeys(CARTESIAN, Float())
+    prototype |= {"cartesianInvalidState": Integer(0, 0, 2)} if output.extent.missing else {}
+    scan = {"guid": f"{{{uuid.uuid4()}}}", "cartesianBounds": {}, "points": Table(prototype, 0)}
+    if full := output.full_colour():
+        kind: Callable[[int], Any] = (
+            Float if output.template.fields["red"].dtype.kind == "f" else integer
+        )
+        ends = product(("Red", "Green", "Blue"), (("Minimum", 0), ("Maximum", full)))
+        scan["colorLimits"] = {f"color{name}{end}": kind(value) for name, (end, value) in ends}
+    if "intensity" in output.ranges and (found := output.ranges["intensity"]).low <= found.high:
+        scan["intensityLimits"] = {
+            "intensityMinimum": Float(found.low),
+            "intensityMaximum": Float(found.high),
+        }
+    if output.has("gps_time") and output.source and output.source.standard_time:
+        scan["acquisitionStart"] = {"dateTimeValue": Float(GPS_ADJUSTMENT)}
+    root = {
+        "formatName": "ASTM E57 3D Imaging Data File",
+        "guid": f"{{{uuid.uuid4()}}}",
+        "versionMajor": integer(1),
+        "versionMinor": integer(0),
+        "e57LibraryVersion": libe57.E57_LIBRARY_ID,
+        "data3D": Vector([scan]),
+        "images2D": Vector([]),
+    }
+    return E57Origin(format="E57", root=root, extensions={"": libe57.E57_V1_0_URI})
+
+
+def _added(output: Output, present: set[str]) -> Sources:
+    """The fields that no scan has yet. Those that E57 has no name for go in an extension."""
+    own = {*present, *([SCAN] if SCAN in output.template.raw else []), *NORMAL}
+    names = FORMATS[".e57"].names | _STANDARD
+    added: Sources = {
+        n: (n, ()) for n in NORMAL if n in output.template.fields and n not in present
+    }
+    for name, source in output.columns(own, forbidden=r"^(?=[\d.-])|[^A-Za-z0-9_.-]").items():
+        added[names[name] if name in names and names[name] not in present else EXTENSION + name] = (
+            source
+        )
+    return added
+
+
+def _prototype_of(output: Output, field: str) -> Float | Integer:
+    dtype = output.template.fields[field].dtype
+    if dtype.kind == "f":
+        return Float(single=dtype.itemsize <= 4)
+    if output.range_of(field).high >= 2**63:
+        raise ValueError(f"field '{field}' is too large for E57's integers")
+    if dtype.itemsize == 8 and (found := output.range_of(field)).low <= found.high:
+        return Integer(0, min(int(found.low), 0), max(int(found.high), 1))
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return Integer(0, low, min(high, 2**63 - 1))
+
+
+def _by_scan(output: Output) -> Iterator[tuple[int, Cloud]]:
+    for chunk in output.chunks:
+        scans = chunk.raw.get(SCAN, np.zeros(len(chunk), int))
+        for index in np.unique(scans):
+            yield int(index), chunk.part(scans == index)
+
+
+def _write_scans(image: Any, output: Output, scans: list[dict[str, Any]], added: Sources) -> None:
+    data = store(image, image.root(), "data3D", Vector([]))
+    parts = groupby(_by_scan(output), key=lambda part: part[0])
+    upcoming = next(parts, None)
+    rows_changed = output.extent.count != sum(scan["points"].count for scan in scans)
+    for index, scan in enumerate(scans):
+        pose = Pose.of(scan)
+        prototype = {
+            n: _widened(n, node, output, pose) for n, node in scan["points"].prototype.items()
+        }
+        prototype |= {name: _prototype_of(output, source[0]) for name, source in added.items()}
+        mine = upcoming is not None and upcoming[0] == index
+        chunks = (chunk for _, chunk in upcoming[1]) if upcoming and mine else ()
+        # The grid of a scan stays what it was for as long as it has all its rows.
+        stale = [name for name in BOUNDS if isinstance(scan.get(name), dict)]
+        stale = [name for name in stale if rows_changed or name != "indexBounds"]
+        bounds = Bounds({name: scan[name] for name in stale}, prototype)
+        rows = map(partial(_columns, leaves(prototype), added, pose, bounds), chunks)
+        stale += ["pointGroupingSchemes"] * rows_changed
+        kept = {name: value for name, value in scan.items() if name not in stale}
+        node = store(image, data, None, kept | {"points": Table(prototype, int(mine), rows)})
+        for name, value in bounds.updated().items():
+            store(image, node, name, value)
+        upcoming = next(parts, None) if mine else upcoming
+    if upcoming:
+        raise ValueError("the points of each scan must stay together, and the scans in order")
+    if rows_changed and any("pointGroupingSchemes" in scan for scan in scans):
+        output.losses.append("the grouping of points by line, since rows were removed")
+
+
+@np.errstate(all="ignore")  # a far point may overflow, and then needs all the room there is
+def _widened(name: str, node: Any, output: Output, pose: Pose) -> Any:
+    """A coordinate's column, with room for wherever the points now are."""
+    if name not in CARTESIAN + SPHERICAL:
+        return node
+    corners = np.array(list(product(*np.array(output.extent.bounds).T)))
+    far = float(np.linalg.norm(pose.local(corners), axis=1).max())
+    reach = 4 * np.pi if name in SPHERICAL[1:] else far
+    if isinstance(node, Float):
+        return Float(single=node.single and far * 2**-24 <= max(output.tolerance.min(), 1e-4))
+    scale = node.scale or 1
+    note = f"coordinates stay on the file's grid of {scale:g}"
+    if name in CARTESIAN and scale > 10 * output.tolerance.max() and note not in output.notes:
+        output.notes.append(note)
+    ends = np.array([-reach - node.offset, reach - node.offset]) / scale
+    return replace(
+        node, low=min(node.low, int(ends.min()) - 1), high=max(node.high, int(ends.max()) + 1)
+    )
+
+
+@np.errstate(all="ignore")  # rows without a point may hold infinities
+def _columns(
+    prototype: dict[str, Any],
+    added: Sources,
+    pose: Pose,
+    bounds: Bounds,
+    chunk: Cloud,
+) -> Columns:
+    """Rows that have not moved keep the very numbers that they had."""
+    zeros, present = np.zeros(len(chunk)), finite(chunk.xyz)
+    columns = {name: chunk.fields.get(name, zeros) for name in prototype}
+    columns |= {name: column(chunk, source) for name, source in added.items()}
+    before = {name: chunk.raw.get(name, zeros) for name in prototype if name in GEOMETRY}
+    was = placed(before, pose)
+    moved, new = present & (chunk.xyz != was).any(1), coordinates(pose.local(chunk.xyz))
+    if (azimuth := before.get("sphericalAzimuth")) is not None:
+        # An azimuth outside the standard's -pi to pi stays in the turn that the file gave it.
+        turns = np.round((azimuth - new["sphericalAzimuth"]) / (2 * np.pi))
+        new["sphericalAzimuth"] += np.where(np.abs(azimuth) > np.pi, 2 * np.pi * turns, 0)
+    columns |= {n: np.where(moved, new[n], old) if n in new else old for n, old in before.items()}
+    if (state := state_of(prototype)) in prototype:
+        columns[state] = np.where(present, 0, np.where(finite(was), 2, columns[state]))
+    elif (finite(was) & ~present).any():
+        raise ValueError("this scan has no way to mark a row as missing. Leave the row out")
+    if all(name in prototype for name in NORMAL):
+        columns |= _local_normals(columns, chunk, pose)
+    bounds.add(new | columns, present)
+    return columns
+
+
+def _local_normals(columns: Columns, chunk: Cloud, pose: Pose) -> Columns:
+    normals: Array = stacked(columns, NORMAL)
+    if (before := turned_normals(chunk.raw, pose)) and np.array_equal(
+        stacked(before, NORMAL), normals
+    ):
+        return {name: chunk.raw[name] for name in NORMAL}
+    return dict(zip(NORMAL, (normals @ pose.rotation).clip(-1, 1).T, strict=True))

@@ -1,0 +1,51 @@
+"""Bringing intensity to the range that a format prescribes."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from planish.core.arrays import Array
+from planish.geometry.cloud import Cloud
+from planish.io.output import Output, Range
+
+LEICA = Range(-2048, 2047)
+_DECIMALS = 6  # they tell 16 bits apart
+_BYTE = Range(0, 255)
+_USUAL = (Range(0, 1, whole=False), _BYTE, LEICA, Range(0, 4095), Range(0, 65535))
+
+
+def _scale(output: Output) -> Range:
+    """The narrowest usual range that holds the values, or else their own."""
+    found = output.range_of("intensity")
+    leica = found.low < 0 or (output.source is not None and output.source.format == "PTS")
+    for scale in _USUAL:
+        holds = scale.low <= found.low and found.high <= scale.high
+        if holds and (scale is not LEICA or (leica and found.whole)):
+            return scale
+    return found
+
+
+def intensities(output: Output, target: Range, default: float) -> Callable[[Cloud], Array]:
+    """A function that gives a chunk's intensity within `target`, or else the `default`."""
+    if not output.has("intensity"):
+        return lambda chunk: np.full(len(chunk), default)
+    scale, found = _scale(output), output.range_of("intensity")
+    # PTS files come with bytes as well as with Leica's range.
+    kept = scale == target or (target.whole and found.fits(_BYTE.low, _BYTE.high))
+    if not kept:
+        output.notes.append(
+            f"intensity is scaled from {scale.low:g} to {scale.high:g}"
+            f" onto the format's {target.low:g} to {target.high:g}"
+        )
+
+    @np.errstate(all="ignore")
+    def scaled(chunk: Cloud) -> Array:
+        values = chunk.fields["intensity"]
+        if not kept:
+            share = np.nan_to_num(
+                (values.astype(np.float64) - scale.low) / (scale.high - scale.low)
+            )
+            values = (target.low + share.clip(0, 1) * (target.high - target.low)).round(_DECIMALS)
+        return values.round().astype(np.int64) if target.whole else values
+
+    return scaled

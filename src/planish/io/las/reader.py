@@ -1,0 +1,123 @@
+"""Reading LAS, LAZ and COPC."""
+
+import copy
+import io
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import laspy
+import laszip
+import lazrs
+import numpy as np
+
+from planish.core.errors import InputError
+from planish.geometry.cloud import Cloud
+from planish.io.las.container import EXTRA_BYTES, LASZIP, STANDARD_TIME, Container, LasOrigin
+from planish.io.las.decompression import decompressor
+from planish.io.las.extra_bytes import declared, descriptors, point_format_of
+from planish.io.las.georeference import georeference
+from planish.io.las.waveforms import EXTERNAL
+from planish.io.leftover import unread
+from planish.io.output import spans
+
+_ALL = laspy.DecompressionSelection.all()
+
+
+def skim(path: Path) -> Iterator[Cloud]:
+    """With the coordinates, the classes and the flags, such as `withheld`."""
+    layers = laspy.DecompressionSelection.base().decompress_z()
+    return read(path, layers.decompress_classification().decompress_flags())
+
+
+def read(path: Path, layers: Any = _ALL) -> Iterator[Cloud]:
+    try:
+        with path.open("rb") as file:
+            yield from _read(file, layers, path)
+    except (laspy.LaspyException, lazrs.LazrsError, laszip.LaszipError, RuntimeError) as error:
+        raise ValueError(f"it is damaged or cut short ({error})") from error
+    except BaseException as error:
+        if type(error).__name__ != "PanicException":  # lazrs raises it, and it cannot be imported
+            raise
+        raise ValueError(f"its compressed points are damaged ({error})") from error
+
+
+def from_laspy(points: Any) -> Cloud:
+    """A `LasData`, or a chunk from `chunk_iterator`, as if it had been read from its file."""
+    if isinstance(points, laspy.LasData):
+        header, points = copy.deepcopy(points.header), points.points
+    elif isinstance(points, laspy.ScaleAwarePointRecord):
+        header = laspy.LasHeader(point_format=copy.deepcopy(points.point_format))
+        header.scales, header.offsets = points.scales, points.offsets
+    else:
+        raise InputError(f"laspy's {type(points).__name__} holds no coordinates")
+    with io.BytesIO() as file:
+        laspy.LasData(header, points.copy()).write(file, do_compress=False)
+        return Cloud.join(list(_read(file, _ALL, None)))
+
+
+def _read(file: BinaryIO, layers: Any, path: Path | None) -> Iterator[Cloud]:
+    container = Container.read(file)
+    scales, offsets = np.array(container["scales"]), np.array(container["offsets"])
+    if not (np.isfinite([scales, offsets]).all() and scales.all()):
+        raise ValueError("its header has no usable scale and offset")
+    origin, point_format = origin_of(container), point_format_of(container)
+    origin.path = path
+    if len(declared(container)) > len(descriptors(container)[0]):
+        origin.notes.append("it describes more extra bytes than its points have")
+    fill, names = _source(file, origin, layers), list(point_format.dimension_names)[3:]
+    for rows in spans(container.count):
+        data = bytearray((rows.stop - rows.start) * point_format.size)
+        if data:
+            fill(data)
+        points = laspy.PackedPointRecord.from_buffer(data, point_format)
+        xyz = np.column_stack([points.array[axis] for axis in "XYZ"]) * scales + offsets
+        yield Cloud(
+            xyz, {name: np.array(points[name]) for name in names}, origin.crs, origin=origin
+        )
+
+
+def _source(file: BinaryIO, origin: LasOrigin, layers: Any) -> Callable[[bytearray], Any]:
+    """What fills a buffer with the next points, once their count has been checked."""
+    container = origin.container
+    count, size = container.count, container["point_size"]
+    after = sum(60 + len(record.data) for record in container.evlrs)
+    payload = file.seek(0, io.SEEK_END) - after - container["points_at"]
+    if not count and payload > 32 + size:
+        raise ValueError("it holds points that its header does not count, so it was not finished")
+    fill: Callable[[bytearray], Any]
+    if count and container["format"] & 0x80:
+        source = decompressor(file, container, layers)
+        fill, fewest, most = source.fill, source.fewest, source.most
+    else:
+        file.seek(container["points_at"])
+        fill, fewest, most = file.readinto, payload // size, max(payload // size, 0)  # type: ignore[attr-defined]
+    if count > most:
+        raise ValueError(f"its header claims {count:,} points, and it holds at most {most:,}")
+    if 0 < count < fewest:
+        origin.notes.append(unread(fewest - count, "points", exactly=fewest == most))
+    return fill
+
+
+def origin_of(container: Container) -> LasOrigin:
+    kind = "LAZ" if container["format"] & 0x80 else "LAS"
+    kind = "COPC" if container.find((b"copc", 1)) else kind
+    crs, degrees, metres = georeference(container)
+    skipped = (b"copc", LASZIP[0], *([b"LASF_Projection"] if crs else []))
+    kept = container.without(*skipped)
+    keys = dict.fromkeys(r.key for r in kept.vlrs + kept.evlrs if r.key != EXTRA_BYTES)
+    records = [f"LAS record {user.decode(errors='replace')!r} {number}" for user, number in keys]
+    records += ["the waveforms in its .wdp file"] * bool(container["encoding"] & EXTERNAL)
+    ends = np.array(container["offsets"]) + np.outer([-(2**31), 2**31 - 1], container["scales"])
+    return LasOrigin(
+        format="LAS",
+        description=f"{kind} 1.{container['minor']}, point format {container['format'] & 0x3F}",
+        records=["the LAS header", *records],
+        limits=(ends.min(0), ends.max(0)),
+        steps=np.abs(container["scales"]),
+        degrees=degrees,
+        metres=metres,
+        standard_time=bool(container["encoding"] & STANDARD_TIME),
+        container=container,
+        crs=crs,
+    )

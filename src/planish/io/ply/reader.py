@@ -1,0 +1,84 @@
+"""Reading PLY."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from planish.core.arrays import Array
+from planish.geometry.cloud import Cloud, triangles
+from planish.io.leftover import leftover
+from planish.io.names import axes
+from planish.io.output import spans
+from planish.io.ply.elements import (
+    Element,
+    PlyOrigin,
+    check_room,
+    corners,
+    read_header,
+    read_rows,
+)
+
+
+def read(path: Path) -> Iterator[Cloud]:
+    with path.open("rb") as file:
+        encoding, comments, elements = read_header(file)
+        vertices = next((element for element in elements if element.name == "vertex"), None)
+        if vertices is None:
+            raise ValueError("it has no vertex element")
+        if "packed_position" in vertices.properties:
+            raise ValueError(
+                "it holds compressed Gaussian splats. Export them as an uncompressed PLY"
+            )
+        names, start = axes(vertices.properties), 0
+        # The other elements belong to every chunk, so they are read first.
+        for element in elements:
+            check_room(file, encoding, element)
+            if element is not vertices:
+                element.rows = read_rows(file, encoding, element, element.count)
+                continue
+            start = file.tell()
+            if any(later.count for later in elements[elements.index(vertices) + 1 :]):
+                for span in spans(vertices.count):
+                    read_rows(file, encoding, vertices, span.stop - span.start)
+        origin, faces = _origin(encoding, comments, elements), _faces(elements, vertices.count)
+        end = file.tell()
+        file.seek(start)
+        for span in spans(vertices.count):
+            rows = read_rows(file, encoding, vertices, span.stop - span.start)
+            raw = {n: np.fromiter(rows.pop(n), object) for n in vertices.lists}
+            xyz = np.stack([rows.pop(name) for name in names], 1, dtype=np.float64)
+            yield Cloud(xyz, rows, faces=faces, origin=origin, raw=raw)
+        file.seek(max(end, file.tell()))
+        origin.notes += leftover(file, encoding == "ascii")
+
+
+def _faces(elements: list[Element], count: int) -> Array | None:
+    for element in elements:
+        if (name := corners(element)) and element.count:
+            used = triangles(element.rows[name])
+            if used.size and not 0 <= used.min() <= used.max() < count:
+                raise ValueError("its faces refer to vertices that it does not have")
+            return element.rows[name]
+    return None
+
+
+def _origin(encoding: str, comments: list[str], elements: list[Element]) -> PlyOrigin:
+    records = ["the PLY comments"] if comments else []
+    others = [element for element in elements if element.count and element.name != "vertex"]
+    for element in elements:
+        if element.name == "vertex":
+            records += [f"the PLY list '{name}'" for name in element.lists]
+        elif name := corners(element):
+            records += [f"the faces' '{other}'" for other in element.properties if other != name]
+        elif element.count:
+            records.append(f"the PLY element '{element.name}'")
+    return PlyOrigin(
+        format="PLY",
+        description=f"PLY, {encoding.replace('_', ' ')}",
+        records=records,
+        indexed=any(element.lists or element.name == "edge" for element in others),
+        encoding=encoding,
+        comments=comments,
+        elements=elements,
+    )

@@ -1,0 +1,51 @@
+"""The formats by file extension. A format's module is imported when a file needs it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from planish.io.names import NORMALS
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    reader: str  # a module of this package with `read(path) -> Iterator[Cloud]`, and maybe `skim`
+    writer: str  # one with `write(output: Output)`
+    faces: bool = False
+    crs: bool = False
+    table: bool = False  # its columns may lack names, and `read` also takes the user's
+    metres: bool = False  # it allows no other unit
+    names: dict[str, str] = field(default_factory=dict)  # its own for the common ones
+
+
+def _normals(*names: str) -> dict[str, str]:
+    return dict(zip(NORMALS, names, strict=True))
+
+
+_LAS = Format(
+    "LAS", "las.reader", "las.writer", crs=True, names=_normals("NormalX", "NormalY", "NormalZ")
+)
+_E57_NAMES = _normals("nor:normalX", "nor:normalY", "nor:normalZ")
+
+FORMATS = {
+    ".las": _LAS,
+    ".laz": _LAS,
+    ".ply": Format("PLY", "ply.reader", "ply.writer", faces=True),
+    ".pcd": Format("PCD", "pcd", "pcd", names=_normals("normal_x", "normal_y", "normal_z")),
+    ".e57": Format("E57", "e57.reader", "e57.writer", crs=True, metres=True, names=_E57_NAMES),
+    **{
+        suffix: Format(suffix[1:].upper(), "text.reader", "text.writer", table=True)
+        for suffix in (".xyz", ".csv", ".tsv", ".txt", ".asc", ".pts")
+    },
+    ".ptx": Format("PTX", "text.ptx", "text.ptx"),
+    ".obj": Format("OBJ", "text.obj", "text.obj", faces=True),
+    ".off": Format("OFF", "text.off", "text.off", faces=True),
+    ".npy": Format("NPY", "npy", "npy", table=True),
+    ".bin": Format("KITTI", "kitti", "kitti", table=True),
+}
+
+
+def format_of(path: Path) -> Format:
+    if path.suffix.lower() not in FORMATS:
+        raise ValueError(f"its name does not end in one of {' '.join(FORMATS)}")
+    return FORMATS[path.suffix.lower()]

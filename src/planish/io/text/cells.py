@@ -1,0 +1,164 @@
+"""A table's cells as columns of values, and back. An unchanged value keeps its spelling."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from planish.core.arrays import Array
+from planish.io.text.dialect import CellError, Dialect, unquoted
+
+MISSING = ("", "NA", "N/A", "NULL", "null", "None")
+_WHOLE = 2.0**53  # from here on, a float64 would round integers
+_SPELLED = 100  # rows that show whether a column of whole numbers is written as integers
+
+
+def open_text(path: Path, mode: str = "r", newline: str | None = None) -> TextIO:
+    """Bytes that are not UTF-8 pass through as they are."""
+    return path.open(mode, encoding="utf-8", errors="surrogateescape", newline=newline)  # type: ignore[return-value]
+
+
+def newline_of(file: TextIO) -> str:
+    """The line ending of a file that has been read from."""
+    return file.newlines if isinstance(file.newlines, str) else "\n"
+
+
+def spelled(values: Array, decimals: int | None = None) -> list[str]:
+    """Numbers with that many decimals, or else as briefly as is exact."""
+    if decimals is not None:
+        return (f"%.{decimals}f " * len(values) % tuple(values.tolist())).split()
+    if values.dtype.kind == "f" and values.itemsize < 8:
+        return values.astype(str).tolist()
+    return list(map(str, (values.view(np.uint8) if values.dtype.kind == "b" else values).tolist()))
+
+
+@dataclass(frozen=True)
+class Column:
+    values: Array
+    source: int | None = None  # its place in the original lines
+    decimals: int | None = None
+
+
+def table(
+    dialect: Dialect, lines: list[str], width: int, axes: Collection[int] = ()
+) -> list[Array]:
+    """The `values` of each column. Those of `axes` must be `floats`."""
+    if (columns := numbers(dialect, lines, width, axes)) is not None:
+        return columns
+    cells = enumerate(map(unquoted, dialect.columns(lines, width)))
+    return [floats(dialect, each) if at in axes else values(dialect, each) for at, each in cells]
+
+
+def numbers(
+    dialect: Dialect, lines: list[str], width: int, axes: Collection[int]
+) -> list[Array] | None:
+    """`table`, several times as fast, if every cell is a plain number."""
+    if not (lines and lines[0].strip()):
+        return None
+    try:
+        rows = np.loadtxt(
+            dialect.dotted(lines), delimiter=dialect.delimiter, comments=None, ndmin=2
+        )
+    except ValueError:
+        return None
+    if rows.shape != (len(lines), width) or (np.abs(rows) >= _WHOLE).any():
+        return None
+    columns = list(rows.T.copy())
+    for at, cells in enumerate(dialect.columns(lines[:_SPELLED], width)):
+        whole = at not in axes and values(dialect, cells).dtype.kind == "i"
+        if whole and (columns[at] == columns[at].round()).all():
+            columns[at] = columns[at].astype(np.int64)
+    return columns
+
+
+def floats(dialect: Dialect, cells: list[str]) -> Array:
+    """An empty cell is NaN."""
+    try:
+        return np.array(dialect.dotted(cells), np.float64)
+    except ValueError:
+        cells = ["nan" if cell.strip() in MISSING else cell for cell in cells]
+    for row, cell in enumerate(cells):
+        if not dialect.is_number(cell):
+            grouped = re.fullmatch(r"-?\d{1,3}([.,' \u00a0\u202f]\d{3})+([.,]\d+)?", cell.strip())
+            hint = ". Save the file without thousands separators" if grouped else ""
+            raise CellError(row, f"has {cell.strip()[:40]!r} where a number belongs{hint}")
+    return np.array(dialect.dotted(cells), np.float64)
+
+
+def values(dialect: Dialect, cells: list[str]) -> Array:
+    """Integers if all cells are, or else numbers if no integer is rounded, or else text."""
+    if not any("_" in cell for cell in cells[:1]):
+        try:
+            return np.array(cells, np.int64)
+        except (ValueError, OverflowError):
+            pass
+        try:
+            parsed = floats(dialect, cells)
+            large = (cells[row] for row in np.flatnonzero(np.abs(parsed) > _WHOLE))
+            if not any(cell.strip(" +-").isdigit() for cell in large):
+                return parsed
+        except CellError:
+            pass
+    return np.array([cell.strip() for cell in cells], object)
+
+
+def _cells(dialect: Dialect, column: Array, decimals: int | None) -> list[str]:
+    cells = spelled(column, decimals)
+    if column.dtype.kind == "f" and dialect.decimal != ".":
+        return [cell.replace(".", ",") for cell in cells]
+    return cells if column.dtype.kind in "fiub" else dialect.quoted(cells)
+
+
+def _translated(cells: list[str], source: Dialect, target: Dialect) -> list[str]:
+    """The same text with another delimiter, and with the target's decimal mark."""
+    cells = [cell.strip() for cell in unquoted(cells)]
+    if source.decimal != target.decimal:
+        cells = [
+            cell.replace(source.decimal, target.decimal) if source.is_number(cell) else cell
+            for cell in cells
+        ]
+    return target.quoted(cells)
+
+
+def as_lines(
+    dialect: Dialect,
+    columns: Sequence[Column],
+    originals: list[str] | None = None,
+    source: Dialect | None = None,
+) -> list[str]:
+    """Rows of `columns`, which respell the `originals` only where a value differs.
+
+    The originals are in the dialect `source`, if that is another.
+    """
+    source, before, known, after = source or dialect, [], [], []
+    if originals:
+        width = len(source.split(originals[0]))
+        before = source.columns(originals, width)
+        known = numbers(source, originals, width, ()) or [
+            values(source, unquoted(cells)) for cells in before
+        ]
+    for column in columns:
+        if column.source is None or not before:
+            after.append(_cells(dialect, column.values, column.decimals))
+            continue
+        old, new = known[column.source], column.values
+        changed = np.flatnonzero((old != new) & ((old == old) | (new == new)))  # noqa: PLR0124
+        cells = before[column.source]
+        buried = column.source == source.remark and column is not columns[-1]
+        if len(changed) < len(cells) and (source != dialect or (buried and not dialect.delimiter)):
+            cells = _translated(cells, source, dialect)
+        if len(changed):
+            mixed = np.array(cells, object)
+            mixed[changed] = _cells(dialect, new[changed], column.decimals)
+            cells = mixed.tolist()
+        after.append(cells)
+    lines = list(map(dialect.separator.join, zip(*after, strict=True)))
+    if originals and dialect.remark is not None and columns[-1].source == dialect.remark:
+        # A row that had no remark gets no separator for one.
+        mark = dialect.separator
+        pairs = zip(lines, originals, strict=True)
+        return [new if old.endswith(mark) else new.removesuffix(mark) for new, old in pairs]
+    return lines

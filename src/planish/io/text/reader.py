@@ -1,0 +1,100 @@
+"""Reading tables of points: XYZ, CSV, TXT, PTS and the like."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from planish.geometry.cloud import Cloud
+from planish.io.columns import Stated
+from planish.io.registry import format_of
+from planish.io.text.cells import newline_of, open_text, table
+from planish.io.text.layout import BLANK, DATA, Layout, is_data, layout_of
+from planish.io.text.rows import TEXT_CHUNK, LinesOrigin, Sorter, as_text, stripped
+
+_SAMPLE = 1000  # lines, within which the points must start
+_COUNT = rf"[{BLANK}]*\d+[{BLANK}]*\Z"
+_PTS_ROW = re.compile(rf"(?!{_COUNT}){DATA}").match
+is_count = re.compile(_COUNT).match
+
+
+@dataclass(kw_only=True)
+class TableOrigin(LinesOrigin):
+    layout: Layout
+    mark: str  # the byte-order mark, if there is one
+    counted: bool  # whether lines give the number of points that follow, as in PTS
+    count: int = 0  # known once the file has been read
+
+
+def read(path: Path, stated: Stated = None) -> Iterator[Cloud]:
+    with open_text(path) as file:
+        lines = stripped(islice(file, _SAMPLE))
+        mark = "\ufeff" * lines[0].startswith("\ufeff")
+        lines[0] = lines[0].removeprefix(mark)
+        pts = path.suffix.lower() == ".pts"
+        layout = layout_of(lines, stated, [0, 1, 2] if pts else None)
+        names, axes = layout.columns.names, layout.columns.axes
+        head, lines = lines[: layout.first], lines[layout.first :]
+        counts = [line for line in head if is_count(line)] if pts else []
+        titled = any(
+            s.strip(BLANK) and s not in counts for at, s in enumerate(head) if at != layout.header
+        )
+        origin = TableOrigin(
+            format=format_of(path).name,
+            description=f"text, {len(names)} columns",
+            records=["the text above the points"] * titled,
+            notes=[*layout.columns.notes],
+            degrees=layout.columns.degrees,
+            metres=layout.columns.metres,
+            newline=newline_of(file),
+            head=as_text(head),
+            layout=layout,
+            mark=mark,
+            counted=bool(counts),
+        )
+        sorter = Sorter(is_data, layout.first + 1)
+        lines += stripped(islice(file, TEXT_CHUNK))
+        while True:
+            hashed = layout.named and "#" in "".join(lines)  # only then is the slower test needed
+            sorter.is_row = _PTS_ROW if counts else layout.is_row if hashed else is_data
+            rows = sorter.sort(lines)
+            with rows.located():
+                columns = table(layout.dialect, rows.lines, len(names), axes)
+            xyz = np.column_stack([columns[at] for at in axes])
+            fields = {name: columns[at] for at, name in enumerate(names) if at not in axes}
+            _note_comments(origin, "".join(rows.above), rows.lines if hashed else [])
+            if counts:
+                counts += filter(is_count, "".join(rows.above).splitlines())
+            origin.count += len(xyz)
+            yield Cloud(xyz, fields, origin=origin, raw=rows.raw)
+            if not (lines := stripped(islice(file, TEXT_CHUNK))):
+                break
+    origin.tail = sorter.rest
+    _note_comments(origin, origin.tail, [])
+    claimed = sum(
+        int(line.strip(BLANK)) for line in [*counts, *filter(is_count, origin.tail.splitlines())]
+    )
+    if counts and claimed > origin.count:
+        raise ValueError(f"it claims {claimed:,} points, and holds {origin.count:,}")
+    if counts and claimed < origin.count:
+        origin.notes.append(f"it claims {claimed:,} points, and all its {origin.count:,} are read")
+
+
+def _note_comments(origin: TableOrigin, between: str, rows: list[str]) -> None:
+    """Say which way the lines went that could be either a comment or a point."""
+    comments = [line for line in between.splitlines() if line.strip(BLANK) and not is_count(line)]
+    hashed = any(row.startswith("#") for row in rows)
+    for entries, entry, applies in (
+        (origin.records, "the comments among the points", bool(comments)),
+        (origin.notes, "rows whose name starts with # are taken as points", hashed),
+        (
+            origin.notes,
+            "points with a # in front are taken as comments",
+            any(map(origin.layout.looks_like_point, comments)),
+        ),
+    ):
+        if applies and entry not in entries:
+            entries.append(entry)

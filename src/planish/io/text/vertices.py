@@ -1,0 +1,85 @@
+"""What OBJ and OFF share: a line for each vertex, among lines that are kept as they are."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TextIO
+
+import numpy as np
+
+from planish.core.arrays import Array
+from planish.geometry.cloud import Cloud, polygons
+from planish.io.output import Output
+from planish.io.text.cells import Column, as_lines, numbers, open_text, table
+from planish.io.text.dialect import BLANKS
+from planish.io.text.rows import LinesOrigin, Rows, as_text
+
+
+@dataclass(kw_only=True)
+class MeshOrigin(LinesOrigin):
+    keyword: str  # that starts a vertex's line
+    names: Sequence[str]  # of the columns after x, y and z
+    faces: Array | None = None  # as they were read, and as `head` and `tail` spell them
+
+
+def word_counts(lines: Iterable[str]) -> Array:
+    return np.fromiter(map(len, map(str.split, lines)), np.int64)
+
+
+def without_comments(lines: list[str]) -> list[str]:
+    return [line.partition("#")[0] for line in lines] if "#" in "".join(lines) else lines
+
+
+def vertex_cloud(rows: Rows, origin: MeshOrigin, corners: Array, sizes: Array) -> Cloud:
+    """`rows` without their keyword, and faces of those `sizes` with all `corners` in one array.
+
+    Columns that only some lines have are kept as text.
+    """
+    width, rests = 3 + len(origin.names), np.full(len(rows.lines), "", object)
+    if (columns := numbers(BLANKS, rows.lines, width, range(3))) is None:
+        for row, line in enumerate(rows.lines):
+            text, mark, comment = line.partition("#")
+            words = text.split()
+            rows.lines[row] = " ".join(words[:width])
+            rests[row] = " ".join(["", *words[width:]]) + (" #" + comment) * len(mark)
+        with rows.located():
+            columns = table(BLANKS, rows.lines, width, range(3))
+    xyz, fields = np.column_stack(columns[:3]), dict(zip(origin.names, columns[3:], strict=True))
+    if len(sizes):
+        if not 0 <= corners.min() <= corners.max() < len(xyz):
+            raise ValueError("its faces refer to vertices that it does not have")
+        alike = (sizes == sizes[0]).all()
+        origin.indexed = True
+        origin.faces = (
+            corners.reshape(len(sizes), -1)
+            if alike
+            else polygons(np.split(corners, np.cumsum(sizes)[:-1]))
+        )
+    return Cloud(xyz, fields, faces=origin.faces, origin=origin, raw=rows.raw | {"rest": rests})
+
+
+def own_origin(output: Output) -> MeshOrigin | None:
+    """The origin, if its lines still describe the cloud."""
+    origin, cloud = output.template.origin, output.template
+    if not isinstance(origin, MeshOrigin):
+        return None
+    if origin.faces is cloud.faces and output.has(*origin.names):
+        return origin
+    output.losses += origin.records
+    return None
+
+
+def rewrite(output: Output, origin: MeshOrigin, head: str) -> None:
+    output.only(origin.names)
+    with open_text(output.path, "w", origin.newline) as file:
+        file.write(head)
+        for chunk in output.chunks:
+            columns = [Column(chunk.xyz[:, at], at, n) for at, n in enumerate(output.decimals(6))]
+            columns += [Column(chunk.fields[name], at) for at, name in enumerate(origin.names, 3)]
+            lines = as_lines(BLANKS, columns, chunk.raw["line"].tolist())
+            whole = [origin.keyword + a + b for a, b in zip(lines, chunk.raw["rest"], strict=True)]
+            file.write(as_text(whole, chunk))
+        file.write(origin.tail)
+
+
+def write_lines(file: TextIO, keyword: str, columns: Sequence[Column]) -> None:
+    file.write(as_text([keyword + line for line in as_lines(BLANKS, columns)]))

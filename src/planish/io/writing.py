@@ -1,0 +1,163 @@
+"""Writing any point file, from a cloud of any origin."""
+
+import os
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from importlib import import_module
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from planish.core.arrays import Array
+from planish.core.errors import InputError, LossWarning, MissingExtraError, WriteError
+from planish.core.files import as_path, replacing
+from planish.geometry.cloud import Cloud, as_points, triangles
+from planish.io.crs import differ, in_units, system, units_of
+from planish.io.names import find, with_common_names
+from planish.io.output import Extent, Output, Range, is_number, spans
+from planish.io.registry import format_of
+
+
+class Export:
+    """Two passes over a cloud: `survey` each chunk, then `write` them.
+
+    A `crs` takes the place of all that the cloud's file says of its system and units.
+    """
+
+    def __init__(self, path: Path, crs: str | None = None) -> None:
+        if path.name.lower().endswith(".copc.laz"):
+            raise WriteError(
+                f"cannot write {path}: planish does not make COPC. End the name in .laz"
+            )
+        try:
+            self.format = format_of(path)
+            self._writer = import_module(f"planish.io.{self.format.writer}")
+        except ValueError as error:
+            raise WriteError(f"cannot write {path}: {error}") from error
+        except MissingExtraError as error:
+            raise MissingExtraError(f"cannot write {path}: {error}") from error
+        self.path, self._crs = path, crs
+        self._types: dict[str, np.dtype] = {}
+        self._ranges: dict[str, Range] = {}
+
+    def is_native(self, cloud: Cloud) -> bool:
+        return cloud.origin is not None and cloud.origin.format == self.format.name
+
+    def _adapted(self, chunk: Cloud) -> Cloud:
+        chunk = replace(chunk, crs=self._crs or chunk.crs)
+        if self.is_native(chunk):
+            return chunk
+        fields = with_common_names(chunk.origin.portable(chunk)) if chunk.origin else chunk.fields
+        # A table takes the spelling of its values from the lines of another.
+        lines = self.format.writer == "text.writer" and "line" in chunk.raw
+        return replace(chunk, fields=fields, origin=None, raw=chunk.raw if lines else {})
+
+    def name_for(self, common: str, cloud: Cloud) -> str:
+        """The field of `cloud` to store something new in."""
+        own = self.format.names.get(common) if self.is_native(cloud) else None
+        return find(cloud.fields, common) or own or common
+
+    def survey(self, chunk: Cloud) -> None:
+        """A text file's column may show its type only in a later chunk."""
+        for name, values in self._adapted(chunk).fields.items():
+            self._types[name] = np.promote_types(self._types.get(name, values.dtype), values.dtype)
+            if is_number(values):
+                self._ranges[name] = self._ranges.get(name, Range()).including(values)
+
+    def forget(self, name: str) -> None:
+        """The field will be written with other values than were surveyed."""
+        self._types.pop(name, None)
+        self._ranges.pop(name, None)
+
+    def _typed(self, chunk: Cloud) -> Cloud:
+        chunk = self._adapted(chunk)
+        fields = {
+            n: v.astype(self._types.get(n, v.dtype), copy=False) for n, v in chunk.fields.items()
+        }
+        return replace(chunk, fields=fields)
+
+    def write(self, chunks: Iterable[Cloud], extent: Extent, resolution: Array | None) -> Output:
+        """Write the file, and return its notes and losses."""
+        rest = iter(chunks)
+        first = next(rest)
+        with replacing(self.path) as partial:
+            typed = map(self._typed, chain([first], rest))
+            template = self._typed(first.part(slice(0)))
+            output = Output(
+                partial, self.path, template, typed, extent, self._ranges, resolution, first.origin
+            )
+            if not self.is_native(first):
+                self._settle_units(output, first)
+            if output.crs and not self.format.crs:
+                output.losses.append("the coordinate reference system")
+            if first.faces is not None and not self.format.faces:
+                output.losses.append("the faces")
+            try:
+                self._writer.write(output)
+            except (ValueError, OverflowError) as error:
+                raise WriteError(f"cannot write {self.path}: {error}") from error
+        if first.origin and not self.is_native(first):  # a reader may find more as it goes
+            output.losses[:0] = first.origin.records
+        return output
+
+    def _settle_units(self, output: Output, cloud: Cloud) -> None:
+        """Convert to metres for a format that allows nothing else."""
+        if not self.format.crs:
+            return
+        (across, up), known = units_of(cloud, self._crs), system(output.crs)
+        if not self.format.metres:
+            if known and differ(known.metres, (across, up)):
+                output.notes.append(
+                    "the input states other units than its coordinate system has. "
+                    "If the system is wrong, give --crs"
+                )
+            return
+        factors = np.array([across or 1, across or 1, up or across or 1])
+        if (factors == 1).all():
+            return
+        output.notes.append(f"coordinates are converted to metres, as {self.format.name} requires")
+        output.chunks = (replace(chunk, xyz=chunk.xyz * factors) for chunk in output.chunks)
+        output.extent = output.extent.scaled(factors)
+        output.resolution = None if output.resolution is None else output.resolution * factors
+        output.template.crs = output.crs and in_units(output.crs, (1.0, 1.0))
+
+
+def write(path: str | os.PathLike[str], cloud: Cloud | ArrayLike) -> list[str]:
+    """Store a cloud, an (N, 3) array or laspy's points in the format that the extension names.
+
+    Returns notes on how it was stored. What the format cannot hold gives a `LossWarning`.
+    """
+    export, extent = Export(as_path(path, "the path")), Extent()
+    cloud = _checked(_as_cloud(cloud))
+    export.survey(cloud)
+    extent.add(cloud.xyz)
+    output = export.write(map(cloud.part, spans(len(cloud))), extent, None)
+    if output.losses:
+        warnings.warn(f"{path} cannot hold: {'; '.join(output.losses)}", LossWarning, stacklevel=2)
+    return output.notes
+
+
+def _as_cloud(points: Any) -> Cloud:
+    if isinstance(points, Cloud):
+        return points
+    if any(kind.__module__.startswith("laspy.") for kind in type(points).__mro__):
+        from planish.io.las.reader import from_laspy
+
+        return from_laspy(points)
+    return Cloud(as_points(points))
+
+
+def _checked(cloud: Cloud) -> Cloud:
+    xyz, fields = as_points(cloud.xyz), {n: np.asarray(v) for n, v in cloud.fields.items()}
+    for name, values in fields.items():
+        if values.shape[:1] != (len(xyz),):
+            raise InputError(f"field '{name}' has shape {values.shape}, for {len(xyz)} points")
+    if any(len(values) != len(xyz) for values in cloud.raw.values()):
+        raise InputError("the number of points has changed: choose rows with cloud[rows]")
+    if cloud.faces is not None and triangles(cloud.faces).max(initial=-1) >= len(xyz):
+        raise InputError("the faces refer to more points than the cloud has")
+    return replace(cloud, xyz=xyz, fields=fields)

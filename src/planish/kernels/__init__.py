@@ -1,1 +1,0 @@
-"""Numba kernels. They release the GIL and work on a range of rows, so callers own the threads."""

@@ -1,0 +1,26 @@
+"""The cloud and its cameras as one glTF scene."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import trimesh
+
+from planish.geometry.cloud import Cloud
+from planish.io.names import COLOURS
+from planish.photos.camera import Camera
+
+_Y_UP = np.array([1, -1, -1])
+
+
+def write_glb(path: Path, cloud: Cloud, cameras: Iterable[Camera]) -> None:
+    outlines = np.array([camera.outline() for camera in cameras]) * _Y_UP
+    scene = trimesh.Scene()
+    lines = np.stack([outlines[:, :-1], outlines[:, 1:]], 2).reshape(-1, 2, 3)
+    scene.add_geometry(trimesh.load_path(lines), geom_name="cameras")
+    if len(cloud):
+        # glTF's vertex colours are linear.
+        colours = 255 * (np.column_stack([cloud.fields[name] for name in COLOURS]) / 255) ** 2.2
+        points = trimesh.PointCloud(cloud.xyz * _Y_UP, np.rint(colours).astype(np.uint8))
+        scene.add_geometry(points, geom_name="points")
+    path.write_bytes(scene.export(file_type="glb"))

@@ -1,0 +1,1 @@
+"""Local features, their matches, and tracks."""

@@ -1,0 +1,50 @@
+"""Eight bits from samples of any depth."""
+
+import numpy as np
+
+from planish.core.arrays import Array
+from planish.core.errors import ReadError
+
+FULL_16_BITS = 2**16 - 1
+_SENSOR_BITS = (8, 10, 12, 14, 16)  # that are stored in wider samples without being scaled up
+_OUTLIERS = 0.01  # the share of floats that may lie below black, and above white
+_UNDERSHOOT, _OVERSHOOT = -0.1, 1.1  # of white, which resampling and sharpening reach
+_HIGHLIGHTS = 2  # floats from 0 to 1 stay below this
+_DARKEST = 16  # floats from 0 to 255 reach at least this
+
+
+def white_level(samples: Array, source: str) -> int:
+    """The value that stands for white, where the samples' type alone does not tell."""
+    if samples.dtype.kind == "f":
+        low, high = np.quantile(np.nan_to_num(samples), (_OUTLIERS, 1 - _OUTLIERS))
+        whites = [2**bits - 1 for bits in _SENSOR_BITS if _DARKEST <= high < _OVERSHOOT * 2**bits]
+        whites = [1] if high < _HIGHLIGHTS else whites
+    else:
+        low, high = samples.min(), samples.max()
+        whites = [2**bits - 1 for bits in _SENSOR_BITS if high < 2**bits]
+        if whites and whites[0] < FULL_16_BITS and _is_widened(samples):
+            return FULL_16_BITS
+    if not whites or low < _UNDERSHOOT * whites[0]:
+        raise ReadError(
+            f"{source} has values from {low:g} to {high:g}, which does not tell what is black and "
+            "what is white. Save it with 8 or 16 bits"
+        )
+    return whites[0]
+
+
+def remarks_on(white: int | None) -> list[str]:
+    """Tell of a white level that is not the usual one for its type."""
+    return [] if white in (None, 1, FULL_16_BITS) else [f"the value {white} was taken as white"]
+
+
+def _is_widened(samples: Array) -> bool:
+    """Whether they are bytes that were scaled up to 16 bits, and so are merely dark."""
+    return not (samples % 257).any() or not (samples % 256).any()
+
+
+def as_bytes(samples: Array, white: int) -> Array:
+    """[H, W, 3 or 4] bytes from grey or colour."""
+    if samples.dtype != np.uint8:
+        scaled = np.nan_to_num(samples).clip(0, white) * (255 / white)
+        samples = np.rint(scaled).astype(np.uint8)
+    return np.repeat(samples[..., None], 3, 2) if samples.ndim == 2 else samples

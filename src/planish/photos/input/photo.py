@@ -1,0 +1,102 @@
+"""One photo: upright 8-bit pixels, read when they are needed, and what its EXIF says."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from planish.core.arrays import Array
+from planish.core.errors import ReadError
+from planish.photos.input import stills, tiff
+from planish.photos.input.exif import Exif
+from planish.photos.input.levels import remarks_on
+from planish.photos.input.stills import Encoding
+
+_SMALLEST, _NARROWEST = 64, 8  # pixels on a side; longer side over shorter
+
+
+@dataclass
+class Photo:
+    name: str  # unique in its set, and the stem of all files made from it
+    source: str  # for people: the file, or the frame of a video
+    content: Path | bytes | Array
+    size: tuple[int, int]  # upright width and height
+    lens: tuple[object, ...] = ()  # equal for photos of one camera at one zoom
+    focal: float | None = None  # in pixels
+    profile: bytes | None = None  # ICC
+    file: Path | None = None  # the image or the video that it comes from
+    encoding: Encoding = field(default_factory=Encoding)
+    remarks: list[str] = field(default_factory=list)  # on its file: what was inferred or is lost
+
+    @classmethod
+    def of_file(cls, path: Path) -> "Photo":
+        """The first picture in it."""
+        return cls.all_in(path)[0]
+
+    @classmethod
+    def all_in(cls, path: Path) -> list["Photo"]:
+        """One for each page of a TIFF, and the main picture of any other file."""
+        with stills.opened(path, str(path)) as image:
+            if image.format != "TIFF":
+                return [cls._of_image(image, path, path.stem, str(path))]
+            pages, photos = tiff.pages(image), []
+            if not pages:
+                raise ReadError(f"{path} holds only a thumbnail, as a RAW file does")
+            for number, page in enumerate(pages, 1):
+                image.seek(page)
+                name, source = path.stem, str(path)
+                if len(pages) > 1:
+                    name, source = f"{name}_{number:03}", f"{source}, page {number}"
+                photos.append(cls._of_image(image, path, name, source, page))
+            return photos
+
+    @classmethod
+    def _of_image(
+        cls, image: Image.Image, path: Path, name: str, source: str, page: int = 0
+    ) -> "Photo":
+        exif, paged = Exif.of(image), image.format == "TIFF"
+        white = stills.white_of(image, path, source)
+        # TIFF's decoders turn the picture themselves.
+        encoding = Encoding(page, 1 if paged else exif.orientation, white)
+        size, remarks = encoding.upright_size(image.size), remarks_on(white)
+        if exif.damaged:
+            remarks.append("the EXIF is damaged, so the orientation and the lens may be lost")
+        if not paged and (count := stills.picture_count(image)) > 1:
+            remarks.append(f"only one of the {count} pictures in the file is used")
+        lens, focal, profile = exif.lens, exif.focal(*size), stills.rgb_profile(image)
+        return cls(name, source, path, size, lens, focal, profile, path, encoding, remarks)
+
+    def __post_init__(self) -> None:
+        if min(self.size) < _SMALLEST or max(self.size) > _NARROWEST * min(self.size):
+            raise ReadError(
+                f"{self.source} is {self.size[0]} x {self.size[1]} pixels. A photo needs "
+                f"{_SMALLEST} on each side, and is at most {_NARROWEST} times as long as wide"
+            )
+
+    def fitted(self, longer: int) -> tuple[int, int]:
+        """The size at which the longer side is `longer`."""
+        width, height = (round(side * longer / max(self.size)) for side in self.size)
+        return width, height
+
+    def within(self, longer: int) -> tuple[int, int]:
+        """`fitted`, but never enlarged."""
+        return self.fitted(min(max(self.size), longer))
+
+    def pixels(self, size: tuple[int, int] | None = None) -> tuple[Array, Array | None]:
+        """[H, W, 3] RGB bytes at that size or in full, and the opacity if any is lacking."""
+        size = size or self.size
+        if isinstance(self.content, np.ndarray):
+            pixels = resized(self.content, size)
+        else:
+            pixels = resized(self.encoding.decode(self.content, self.source, size), size)
+        opacity = pixels[..., 3] if pixels[..., 3:].min(initial=255) < 255 else None
+        return np.ascontiguousarray(pixels[..., :3]), opacity
+
+
+def resized(image: Array, size: tuple[int, int]) -> Array:
+    if image.shape[1::-1] == size:
+        return image
+    shrinks = size[0] < image.shape[1]
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)

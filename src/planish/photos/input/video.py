@@ -1,0 +1,148 @@
+"""Sharp, well-spread frames of a video."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from planish.core.arrays import Array
+from planish.core.errors import ReadError
+from planish.core.files import reading
+from planish.photos.input.container import Container
+from planish.photos.input.photo import Photo, resized
+
+SUFFIXES = (
+    *(".3g2", ".3gp", ".avi", ".flv", ".m2t", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg"),
+    *(".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv"),
+)
+_FEWEST, _MOST = 12, 100  # frames, unless a number is asked for
+_STRIDE = 0.1  # of the picture's longer side, by which it moves between frames
+_JUDGED_SIDE = 320
+_COMBED = 1.1  # the difference between adjacent rows, over that between rows of one field
+_COMB_STEP = 8  # columns between those that are tested for it
+_MOST_STRETCH = 4  # the longer side of a pixel over its shorter
+_RETRIES = 100  # after a frame that cannot be decoded, to tell damage from the end
+
+os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # FFmpeg would print its complaints
+
+
+def frames_of(path: Path, count: int | None = None) -> list[Photo]:
+    """The video is cut into stretches of equal motion, and the sharpest frame of each is taken."""
+    video, sharpness, motion, before = _Video(path, Container.of(path)), [], [], None
+    for capture in video.frames():
+        frame = video.picture(capture)
+        width, height = (
+            max(round(side * _JUDGED_SIDE / max(frame.shape)), 1) for side in frame.shape[1::-1]
+        )
+        grey = resized(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY), (width, height))
+        sharpness.append(_sharpness(grey))
+        motion.append(0.0 if before is None else _motion(before, grey))
+        before = grey
+    if not motion:
+        cause = ": it is cut short" if video.container.truncated else ""
+        raise ReadError(f"{path} is not a video that can be read{cause}")
+    remarks = []
+    if video.container.truncated or video.damaged:
+        remarks.append(
+            f"the video is cut short or damaged, and only {len(motion)} frames were read"
+        )
+        if len(motion) > 1:  # the last may be decoded only in part
+            del sharpness[-1], motion[-1]
+    travelled = np.cumsum(np.array(motion) + 1e-5)
+    count = count or int(np.clip(travelled[-1] / _STRIDE, _FEWEST, _MOST))
+    stretch, place = np.divmod(travelled / travelled[-1] * (count - 1e-9), 1)
+    merit = np.array(sharpness) * (1 - 1.5 * (place - 0.5) ** 2)  # not both sides of one cut
+    chosen = {int(np.where(stretch == each, merit, -1).argmax()) for each in np.unique(stretch)}
+    chosen = set(range(len(motion))) if count >= len(motion) else chosen
+
+    photos = []
+    for index, capture in enumerate(video.frames()):
+        if index in chosen:
+            seconds, frame = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, video.picture(capture)
+            name, source = f"{path.stem}_{index:06}", f"{path}, frame {index} at {seconds:.2f} s"
+            content, (height, width) = cv2.imencode(".png", frame)[1].tobytes(), frame.shape[:2]
+            size, lens = (width, height), (str(path),)
+            photos.append(Photo(name, source, content, size, lens, file=path, remarks=remarks))
+    return photos
+
+
+@dataclass
+class _Video:
+    path: Path
+    container: Container
+    damaged: bool = False  # known once `frames` has ended
+
+    def frames(self) -> Iterator[cv2.VideoCapture]:
+        """The capture, standing at each frame in turn, up to the end or the first damage."""
+        # OpenCV is given the open file, because a name that is not UTF-8 crashes it.
+        with reading(self.path), self.path.open("rb") as file:
+            level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+            capture = cv2.VideoCapture()
+            try:
+                capture.open(file, cv2.CAP_FFMPEG, [])  # type: ignore[call-overload]
+                capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 0)
+                while capture.grab():
+                    yield capture
+                self.damaged = any(capture.grab() for _ in range(_RETRIES))
+            except (cv2.error, SystemError) as error:
+                raise ReadError(f"{self.path} is not a video that can be read") from error
+            finally:
+                capture.release()
+                cv2.utils.logging.setLogLevel(level)
+
+    def picture(self, capture: cv2.VideoCapture) -> Array:
+        """The current frame as a player shows it, in BGR."""
+        decoded, frame = capture.retrieve()
+        if not decoded:
+            raise ReadError(f"{self.path} has frames that cannot be decoded")
+        if self.container.interlaced or _is_combed(frame):
+            frame = _top_field(frame)
+        wide, high = (capture.get(side) for side in (cv2.CAP_PROP_SAR_NUM, cv2.CAP_PROP_SAR_DEN))
+        if wide > 0 and high > 0:
+            if not 1 / _MOST_STRETCH <= wide / high <= _MOST_STRETCH:
+                raise ReadError(
+                    f"{self.path} states pixels of {wide:g}:{high:g}, which is not real"
+                )
+            frame = _with_square_pixels(frame, wide / high)
+        quarter_turns = round(capture.get(cv2.CAP_PROP_ORIENTATION_META) / 90)  # clockwise
+        frame = np.rot90(frame[::-1] if self.container.mirrored else frame, -quarter_turns)
+        return np.ascontiguousarray(frame)
+
+
+def _is_combed(frame: Array) -> bool:
+    """Whether the rows alternate between two moments. A converted file often does not say so."""
+    rows = frame[:, ::_COMB_STEP, 1].astype(np.int16)
+    adjacent, same_field = (np.abs(rows[2:] - other).sum() for other in (rows[1:-1], rows[:-2]))
+    return bool(adjacent > _COMBED * same_field)
+
+
+def _top_field(frame: Array) -> Array:
+    """The even rows, with each odd one interpolated between them."""
+    even = frame[::2]
+    below = np.concatenate([even[1:], even[-1:]])
+    progressive = frame.copy()
+    progressive[1::2] = cv2.addWeighted(even, 0.5, below, 0.5, 0)[: len(frame) // 2]
+    return progressive
+
+
+def _with_square_pixels(frame: Array, aspect: float) -> Array:
+    """From pixels `aspect` times as wide as high. Neither side shrinks, so no detail is lost."""
+    height, width = frame.shape[:2]
+    return resized(frame, (round(width * max(aspect, 1)), round(height / min(aspect, 1))))
+
+
+def _sharpness(grey: Array) -> float:
+    """The gradient's energy in its weakest direction, which is along any streak."""
+    gradient = np.reshape(cv2.spatialGradient(grey), (2, -1)).astype(np.float32)
+    return float(np.linalg.eigvalsh(gradient @ gradient.T)[0])
+
+
+def _motion(before: Array, after: Array) -> float:
+    corners = cv2.goodFeaturesToTrack(before, 60, 0.01, 12)
+    if corners is None:
+        return 0
+    moved = cv2.calcOpticalFlowPyrLK(before, after, corners, corners.copy(), winSize=(15, 15))[0]
+    return min(float(np.median(np.linalg.norm(moved - corners, axis=-1))) / _JUDGED_SIDE, _STRIDE)

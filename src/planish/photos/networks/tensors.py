@@ -1,0 +1,45 @@
+"""Images as tensors, and the precision that networks run in."""
+
+import zlib
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from planish.core.arrays import Array
+
+
+def as_tensor(image: Array) -> Tensor:
+    """[H, W, 3] bytes as [3, H, W] values from 0 to 1."""
+    return torch.from_numpy(np.ascontiguousarray(image.transpose(2, 0, 1), np.float32)) / 255
+
+
+def as_image(tensor: Tensor) -> Array:
+    return (tensor * 255).round().clamp(0, 255).byte().permute(1, 2, 0).contiguous().cpu().numpy()
+
+
+def device_of(network: nn.Module) -> torch.device:
+    return next(network.parameters()).device
+
+
+@cache
+def _native_bfloat16(kind: str) -> bool:
+    if kind == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
+    """Products in bfloat16 where the hardware has it, which is about three times as fast."""
+    return torch.autocast(device.type, torch.bfloat16, _native_bfloat16(device.type))
+
+
+def crc_of(tensors: Iterable[Tensor]) -> str:
+    """The CRC-32 of their values as float32."""
+    crc = 0
+    for tensor in tensors:
+        crc = zlib.crc32(tensor.detach().float().cpu().contiguous().numpy().data, crc)
+    return f"{crc:08x}"

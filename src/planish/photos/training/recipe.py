@@ -1,0 +1,51 @@
+"""The settings of a training run. They decide its result, and are stored with it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from planish.core.errors import InputError
+
+PARTS = ("gauge", "deblurrer", "tracker", "denoiser", "matcher", "decoder")
+PRESETS = ("planish", "paper")
+
+# steps, rate
+_USUAL = {
+    "gauge": (2200, 3e-3),
+    "deblurrer": (8000, 2e-3),
+    "tracker": (12000, 2e-3),
+    "denoiser": (3000, 2e-3),
+    "matcher": (3000, 2e-3),
+    "decoder": (2500, 2e-3),
+}
+_PAPER_RATE = 2e-4
+
+
+@dataclass
+class Recipe:
+    preset: str = "planish"  # "paper" is GARD's denoiser, optimiser and damage
+    seed: int = 0
+    scenes: int = 1200  # groups of views, each under its own damage
+    steps: dict[str, int] = field(default_factory=dict)  # by part, where not the usual
+    sizes: dict[str, dict[str, Any]] = field(default_factory=dict)  # changes to each part
+    alignment: float | None = None  # the weight of the attention loss
+
+    def __post_init__(self) -> None:
+        if self.preset not in PRESETS:
+            raise InputError(f"the preset must be one of {', '.join(PRESETS)}")
+        if unknown := {*self.steps, *self.sizes} - {*PARTS}:
+            raise InputError(f"there is no part '{min(unknown)}'. There are {', '.join(PARTS)}")
+        counts = (self.scenes, self.seed + 1, *self.steps.values())
+        if not all(isinstance(count, int) and count > 0 for count in counts):
+            raise InputError("scenes and steps are whole numbers from 1, and the seed one from 0")
+        if self.alignment is None:
+            self.alignment = 1.0 if self.paper else 0.02
+
+    @property
+    def paper(self) -> bool:
+        return self.preset == "paper"
+
+    def steps_of(self, part: str) -> int:
+        return self.steps.get(part, _USUAL[part][0])
+
+    def rate_of(self, part: str) -> float:
+        return _PAPER_RATE if self.paper and part == "denoiser" else _USUAL[part][1]

@@ -1,1 +1,0 @@
-"""From files to files: frames, options, batches and summaries."""

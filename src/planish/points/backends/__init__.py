@@ -1,0 +1,1 @@
+"""The network's arithmetic: fused Numba kernels, or PyTorch on any device."""

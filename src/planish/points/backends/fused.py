@@ -1,0 +1,79 @@
+"""The network's arithmetic on a CPU, for inference.
+
+Operations are only noted down until their results are held. Then one kernel takes a few points at
+a time through all of them, so that what lies between stays in a core's cache and no thread waits
+for Python.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from planish.core.arrays import Array, aligned
+from planish.core.simd import LANES
+from planish.core.threads import SERIAL, ThreadPool
+from planish.points.kernels.tape import Code, Rows, Tape
+from planish.points.model.graph import Graph
+
+
+class KernelBackend:
+    """Runs one cloud. A point's result is the same for any number of threads."""
+
+    keeps_graphs = False
+
+    def __init__(self, pool: ThreadPool = SERIAL) -> None:
+        self.pool, self._tape = pool, Tape()
+        self._held: dict[str, Rows] = {}
+
+    def tensor(self, array: Array) -> Rows:
+        return Rows(array.shape[1:], array)
+
+    def array(self, tensor: Rows) -> Array:
+        assert tensor.array is not None
+        return tensor.array
+
+    def hold(self, graph: Graph, **values: Rows) -> list[Rows]:
+        count = len(graph.scale)
+        for name, value in values.items():
+            if name not in self._held:
+                self._held[name] = self.tensor(aligned(count, *value.shape))
+            self._tape.add(Code.COPY, 0, self._held[name], value)
+        self.pool.each(partial(self._tape.run, graph.neighbours, graph.edges), count)
+        self._tape = Tape()
+        return [self._held[name] for name in values]
+
+    def _note(self, code: Code, shape: tuple[int, ...], *operands: Rows | Array) -> Rows:
+        result = Rows(shape)
+        self._tape.add(code, shape[-1], result, *operands)
+        return result
+
+    def linear(
+        self, x: Rows, w: Array, add: Rows | Array | None = None, relu: bool = False
+    ) -> Rows:
+        code, start = Code.RECTIFIED if relu else Code.LINEAR, np.zeros(w.shape[1])
+        return self._note(code, (*x.shape[:-1], w.shape[1]), x, w, start if add is None else add)
+
+    def convolve(
+        self, graph: Graph, key: Rows, shift: Rows, query: Rows, probe: Rows, mix: Array
+    ) -> tuple[Rows, Rows]:
+        pulls = Rows(probe.shape)
+        return self._note(Code.CONVOLVE, query.shape, pulls, query, probe, key, shift, mix), pulls
+
+    def dot(self, a: Rows, b: Rows) -> Rows:
+        return self._note(Code.DOT, a.shape[1:], a, b)
+
+    def stretch(self, vectors: Rows, factors: Rows, add: Rows | None = None) -> Rows:
+        return self._note(Code.STRETCH, vectors.shape, vectors, factors, add or np.empty(0))
+
+    def tanh(self, x: Rows) -> Rows:
+        return self._note(Code.TANH, x.shape, x)
+
+    def exp(self, x: Rows, gain: float) -> Rows:
+        return self._note(Code.EXP, x.shape, x, np.full(LANES, gain))
+
+    def project(self, planes: Rows, after: Rows, before: Rows) -> Rows:
+        return self._note(Code.PROJECT, (3,), planes, after, before)
+
+    def orthogonal(self, w: Array) -> Array:
+        skew, identity = w - w.T, np.eye(len(w))
+        return np.linalg.solve(identity + skew, identity - skew)

@@ -1,0 +1,115 @@
+"""planish's own network as a `Model`."""
+
+from collections import deque
+from dataclasses import asdict, dataclass
+from typing import ClassVar, TypeGuard
+
+import numpy as np
+
+from planish.core.arrays import Array, lengths
+from planish.core.storage import Stored
+from planish.core.threads import ThreadPool
+from planish.geometry.kernels.order import in_order
+from planish.points.backends.fused import KernelBackend
+from planish.points.kernels import fits
+from planish.points.model import network
+from planish.points.model.estimate import ESTIMATE, Held
+from planish.points.model.graph import Graph
+
+_FARTHEST = 5  # that a point may move, in units of its scale
+
+
+@dataclass
+class GraphModel:
+    kind: ClassVar = "points.graph"
+    whole: ClassVar = 600_000
+    tile: ClassVar = 500_000
+    finds_strays: ClassVar = True
+
+    architecture: network.Architecture
+    weights: dict[str, Array]
+    device: str | None = None  # where PyTorch runs the layers, in place of the kernels
+    prior: Array | None = None  # from a `Census`, if the architecture is informed
+
+    @property
+    def hops(self) -> int:
+        return max(8, 3 + sum(self.architecture.layers) // 2)
+
+    @classmethod
+    def from_stored(cls, stored: Stored) -> "GraphModel":
+        """The kernels check no bounds, so every size is checked here."""
+        architecture = network.Architecture.of(stored.details["architecture"])
+        weights = {}
+        for name, shape in architecture.shapes().items():
+            tensor = stored.tensors[name]
+            if tensor.shape != shape or not np.isfinite(tensor).all():
+                raise ValueError(f"{name} should be {shape} finite numbers")
+            weights[name] = tensor.astype(np.float32)
+        return cls(architecture, weights)
+
+    def stored(self) -> Stored:
+        return Stored(self.kind, self.weights, {"architecture": asdict(self.architecture)})
+
+    @property
+    def checksum(self) -> str:
+        return self.stored().checksum()
+
+    def estimate(self, points: Array, threads: int, context: Array | None = None) -> Array:
+        estimates = np.empty(len(points), ESTIMATE)
+        with ThreadPool(threads) as pool:
+            order, measured = in_order(points, pool)
+            ops, weights = self._backend(pool)
+            known = pool.take(context, order) if _names_sensor(context) else None
+            stages = network.run(self.architecture, weights, measured, ops, self.prior, known)
+            (last,) = deque(stages, maxlen=1)
+            scalars = ops.array(last.scalars)
+
+            def report(rows: slice) -> None:
+                move = last.points[rows] - measured[rows]
+                estimates.put(order[rows], _read_off(last.graph[rows], scalars[rows], move))
+
+            pool.each(report, len(points))
+        return estimates
+
+    def _backend(self, pool: ThreadPool) -> tuple[network.Backend, network.Weights]:
+        if self.device is None:
+            return KernelBackend(pool), self.weights
+        from planish.points.backends.tensors import TensorBackend
+
+        ops = TensorBackend(self.device, pool)
+        return ops, {name: ops.tensor(weight) for name, weight in self.weights.items()}
+
+
+def _names_sensor(context: Array | None) -> TypeGuard[Array]:
+    return context is not None and bool(context["sensor"].any())
+
+
+def _read_off(graph: Graph, scalars: Array, move: Array) -> Array:
+    out = np.empty(len(move), ESTIMATE)
+    out["normal"] = normals = _normals(graph.planes)
+    out["thickness"] = fits.thickness(graph.edges, normals)
+    out["spacing"] = (np.sort(graph.edges[:, 4])[:, :4].sum(1) / 4 + 1) * graph.scale
+
+    level = np.exp(np.minimum(scalars[:, network.NOISE_CHANNEL] - network.NOISE_SHIFT, 2))
+    out["noise"] = np.maximum(level - network.NOISE_FLOOR, 0) * graph.scale
+    logits = scalars[:, [network.STRAY_CHANNEL, network.VOLUME_CHANNEL]] - network.LOGIT_SHIFT
+    out["stray"], volume = 0.5 + 0.5 * np.tanh(logits.T / 2)
+
+    # Strays and volumes have no surface to move to. The network moves them little, but their unit
+    # of length is large, so they are held still.
+    share = np.interp(out["stray"] + volume, (0.4, 0.8), (1, 0))
+    share *= np.interp(graph.isolation, (6, 12), (1, 0))
+    # So is a haze that looks like more noise than training shows, and yields no surface.
+    beyond = np.interp(level, (1.2, 1.5), (0, 1))
+    share *= 1 - beyond * np.interp(out["thickness"], (0.22, 0.36), (0, 1))
+    out["held"] = np.where(share > 0, Held.NO, Held.NO_SURFACE)
+    length = lengths(move) / graph.scale
+    out["move"] = move * (share * _FARTHEST / np.maximum(length, _FARTHEST))[:, None]
+    return out
+
+
+def _normals(planes: Array) -> Array:
+    """n, from matrices that are close to n n'."""
+    widest = planes[np.arange(len(planes)), np.einsum("ijj->ij", planes).argmax(1)]
+    normals = np.einsum("ijk,ik->ij", planes, widest)
+    return normals / np.linalg.norm(normals, axis=1, keepdims=True)

@@ -1,0 +1,1 @@
+"""Denoising files: reading, batches, writing and summaries."""

@@ -1,0 +1,147 @@
+"""Denoising files. Each is read twice: once for its coordinates, once to be written again."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from planish.core.errors import InputError, PlanishError
+from planish.core.files import as_path, check_output, writing
+from planish.core.progress import Progress, no_progress
+from planish.core.threads import thread_count
+from planish.geometry.cloud import Cloud
+from planish.io.frame import frame_of, same_system
+from planish.io.reading import chunks
+from planish.io.writing import Export
+from planish.points.capture.identification import Capture, capture_of
+from planish.points.estimation import Part, estimate_cloud
+from planish.points.files.edit import Editor
+from planish.points.files.rewrite import Source, rewrite
+from planish.points.files.summary import Summary
+from planish.points.loading import ModelLike, load_model
+from planish.points.model.estimate import Model
+from planish.points.model.sensors import Sensor
+from planish.points.options import Options
+from planish.points.tiling.cloud import TiledCloud, sample_of
+from planish.points.tiling.workers import Workers
+
+
+@dataclass(frozen=True)
+class Job:
+    input: Path
+    output: Path
+    finished: bool = False  # the input only gives its neighbours their context
+
+
+def denoise_file(
+    input: str | os.PathLike[str],  # noqa: A002
+    output: str | os.PathLike[str],
+    model: ModelLike = None,
+    *,
+    threads: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = no_progress,
+    **options: Any,
+) -> Summary:
+    """Denoise a file of any size. `options` are those of `planish denoise`: see `Options`."""
+    job = Job(as_path(input, "the input"), as_path(output, "the output"))
+    workers = Workers(thread_count(threads), scheduler)
+    if not callable(progress):
+        raise InputError(f"progress must be a function, not {type(progress).__name__}")
+    check_output(job.output)
+    results = denoise_together([job], load_model(model), Options.of(options), workers, progress)
+    ((_, result),) = results
+    if isinstance(result, PlanishError):
+        raise result
+    return result
+
+
+def denoise_together(
+    jobs: Sequence[Job], model: Model, options: Options, workers: Workers, progress: Progress
+) -> Iterator[tuple[Job, Summary | PlanishError]]:
+    """Treat the files as one cloud. One that fails is left out, and the others go on."""
+    if options.outliers != "keep" and not model.finds_strays:
+        raise InputError("this model does not find outliers. The default one does")
+    with writing(jobs[0].output), TiledCloud(jobs[0].output.resolve().parent) as cloud:
+        sources: dict[Job, Source] = {}
+        for job in jobs:
+            first = next(iter(sources.values()), None)
+            try:
+                with cloud.all_or_nothing():
+                    sources[job] = _add(cloud, job, options, first, len(jobs) == 1, progress)
+            except PlanishError as error:
+                yield job, error
+        if not sources:
+            return
+        try:
+            frame = frame_of(next(iter(sources.values())).template, cloud.sample.rows, options.crs)
+        except InputError as error:
+            yield from (
+                (job, InputError(f"cannot denoise {job.input}: {error}")) for job in sources
+            )
+            return
+        parts = [Part(each.capture, each.start, each.stop) for each in sources.values()]
+        strays = options.outliers != "keep"
+        noise = estimate_cloud(cloud, parts, frame, model, workers, options.noise, strays, progress)
+        for job, source in sources.items():
+            try:
+                if not job.finished:
+                    sample = cloud.sample.rows
+                    editor = Editor(options, frame, source.export, source.template, sample)
+                    yield job, rewrite(cloud, source, editor, noise, progress)
+            except PlanishError as error:
+                yield job, error
+
+
+def _add(
+    cloud: TiledCloud,
+    job: Job,
+    options: Options,
+    first: Source | None,
+    alone: bool,
+    progress: Progress,
+) -> Source:
+    export, start, capture = Export(job.output, options.crs), len(cloud), None
+    both = job.output.exists() and job.input.exists()
+    if both and job.output.samefile(job.input) and not options.overwrite:
+        raise InputError(f"{job.output} is the input. To replace it, add --overwrite")
+    # LAS written back to LAS has its types already, so its classes and returns are enough.
+    known = export.format.name == "LAS" and job.input.suffix.lower() in (".las", ".laz")
+    for chunk in _mesh_as_one(chunks(job.input, not known, options.columns)):
+        try:
+            _check(chunk, options, first)
+            capture = capture or _capture(chunk, options, first, alone)
+            cloud.add(chunk.xyz, capture.context(chunk, options.classes))
+        except InputError as error:
+            raise InputError(f"cannot denoise {job.input}: {error}") from error
+        if not known:
+            export.survey(chunk)
+        progress("reading", len(cloud), None)
+    assert capture is not None
+    return Source(job.input, export, chunk.part(np.arange(0)), capture, start, len(cloud))
+
+
+def _mesh_as_one(parts: Iterator[Cloud]) -> Iterator[Cloud]:
+    """A face may join vertices of any chunks."""
+    for chunk in parts:
+        yield chunk if chunk.faces is None else Cloud.join([chunk, *parts])
+
+
+def _capture(chunk: Cloud, options: Options, first: Source | None, alone: bool) -> Capture:
+    frame = frame_of(chunk, sample_of(chunk.xyz), options.crs)
+    if first and first.capture.sensor == Sensor.AIRBORNE:  # a survey's tile may be a mere sliver
+        return replace(first.capture, frame=frame)
+    capture = capture_of(chunk, frame, options.stated_sensor)
+    if capture.camera and not alone:
+        return Capture(frame, evidence="a depth camera's frame, but taken together with others")
+    return capture
+
+
+def _check(chunk: Cloud, options: Options, first: Source | None) -> None:
+    if options.outliers == "remove" and chunk.origin and chunk.origin.indexed:
+        raise InputError("its faces or other records refer to its points, so none can be removed")
+    if first and not options.crs and not same_system(chunk.crs, first.template.crs):
+        raise InputError(f"its coordinate system is not that of {first.path}")

@@ -1,0 +1,114 @@
+"""Writing one file of an estimated cloud again, and summing up what changed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from planish.core.arrays import Array
+from planish.core.errors import ReadError
+from planish.core.progress import Progress
+from planish.geometry.cloud import Cloud
+from planish.io.reading import chunks
+from planish.io.writing import Export
+from planish.points.capture.classes import column
+from planish.points.capture.identification import Capture
+from planish.points.files.edit import Editor
+from planish.points.files.summary import Summary
+from planish.points.files.tally import Tally
+from planish.points.model.estimate import FEWEST
+from planish.points.options import Options
+from planish.points.report import CloudReport
+from planish.points.tiling.cloud import TiledCloud
+
+_RESOLUTION = 1 / 200  # of the spacing: the rounding that an output may add
+
+
+@dataclass
+class Source:
+    """A file, and its rows in the cloud."""
+
+    path: Path
+    export: Export
+    template: Cloud
+    capture: Capture
+    start: int
+    stop: int
+
+
+def rewrite(
+    cloud: TiledCloud,
+    source: Source,
+    editor: Editor,
+    sensor_noise: float | None,
+    progress: Progress,
+) -> Summary:
+    frame, options, tally = editor.frame, editor.options, Tally()
+    for points, _, estimates in cloud.chunks(source.start, source.stop):
+        tally.add(estimates, editor.change(points, estimates))
+    report = CloudReport(cloud.sample.rows, frame.flat) if options.report else None
+
+    def edited() -> Iterator[Cloud]:
+        for chunk, estimates in _again(cloud, source, options, progress):
+            change = editor.change(chunk.xyz, estimates)
+            if (classes := column(chunk.fields, "classification")) is not None:
+                tally.add_classes(classes, change)
+            if report:
+                report.add(chunk, change.moves, estimates["noise"])
+            yield editor.edited(chunk, estimates, change)
+
+    enough = not np.isnan(cloud.spacing)
+    resolution = cloud.spacing * _RESOLUTION / frame.lengths(np.array(tally.extent.bounds)).max(0)
+    output = source.export.write(edited(), tally.extent, resolution if enough else None)
+    noise, moved = tally.noise_and_distance
+    notes = list(source.template.origin.notes if source.template.origin else ())
+    notes += [frame.note] if frame.note else []
+    if tally.left_alone.get("not_chosen") and tally.untouched == source.stop - source.start:
+        present = ", ".join(str(each.code) for each in tally.classes)
+        notes.append(f"the chosen classes have too few points to denoise. The file has {present}")
+    elif not enough:
+        notes.append(f"with under {FEWEST} distinct points to go by, none is moved")
+    elif editor.steps is not None and np.median(noise) < editor.steps[2] * frame.up:
+        notes.append(
+            f"moves snap to the file's grid of {editor.steps[2]:g}, coarser than the noise"
+        )
+    summary = Summary(
+        input=source.path,
+        output=source.export.path,
+        points=source.stop - source.start,
+        written=tally.extent.count - output.dropped,
+        untouched=tally.untouched,
+        outliers=None if options.outliers == "keep" else tally.outliers,
+        unit=frame.unit,
+        spacing=cloud.spacing,
+        noise=float(np.median(noise)),
+        moved_median=float(np.median(moved)),
+        moved_95=float(np.percentile(moved, 95)),
+        moved_most=tally.most,
+        sensor=source.capture.sensor.option,
+        sensor_evidence=source.capture.evidence,
+        sensor_noise=sensor_noise,
+        left_alone=tally.left_alone,
+        classes=tally.classes,
+        notes=notes + output.notes,
+        losses=output.losses,
+    )
+    if report and options.report:
+        report.write(Path(options.report), source.path.name, summary.entries(), frame.unit)
+    return summary
+
+
+def _again(
+    cloud: TiledCloud, source: Source, options: Options, progress: Progress
+) -> Iterator[tuple[Cloud, Array]]:
+    """The file's chunks, each with its estimates."""
+    changed, at = ReadError(f"{source.path} changed while it was being denoised"), source.start
+    for chunk in chunks(source.path, columns=options.columns):
+        points, estimates = cloud.read(at, at := min(at + len(chunk), source.stop))
+        if points.tobytes() != chunk.xyz.tobytes():
+            raise changed
+        yield chunk, estimates
+        progress("writing", at - source.start, source.stop - source.start)
+    if at < source.stop:
+        raise changed

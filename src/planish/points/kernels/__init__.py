@@ -1,0 +1,1 @@
+"""Numba kernels for the point networks' inputs and layers."""

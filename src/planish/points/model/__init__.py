@@ -1,0 +1,1 @@
+"""The equivariant graph network, its inputs and its outputs."""

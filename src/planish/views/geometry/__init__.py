@@ -1,1 +1,0 @@
-"""From matches to cameras, depth and a cloud."""

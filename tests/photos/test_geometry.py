@@ -1,0 +1,169 @@
+"""Cameras from made-up tracks, and the measures."""
+
+from dataclasses import replace
+from itertools import combinations
+from unittest.mock import Mock
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import planish
+from planish.core.threads import ThreadPool
+from planish.photos.camera import intrinsics, rigid
+from planish.photos.evaluation import measures
+from planish.photos.features.tracks import Pair, Tracks
+from planish.photos.mvs.depth import DepthMap
+from planish.photos.mvs.fusion import fuse
+from planish.photos.mvs.meshing import mesh_of
+from planish.photos.sfm import mapper
+from planish.photos.sfm.posing import pose
+from planish.photos.sfm.rig import Lenses
+from planish.photos.sfm.sparse import Sparse
+
+from staged import camera_at, walk
+
+seeds = st.integers(0, 1000)
+
+
+def solved(cameras, noise=0.5, wrong=0.1, reach=np.inf):
+    """From sightings of a block of points, some of them wrong, with no idea of the lens.
+
+    A point shows in views within `reach` of one of them.
+    """
+    rng = np.random.default_rng(0)
+    points = rng.uniform((-2, -1, 0), (2, 1, 1.8), (700, 3))
+    pixels = np.stack([camera.project(points)[0] for camera in cameras], 1)
+    pixels += rng.normal(0, noise, pixels.shape)
+    pixels += (rng.random((*pixels.shape[:2], 1)) < wrong) * rng.normal(0, 30, pixels.shape)
+    seen = ((0 < pixels) & (pixels < cameras[0].size)).all(2)
+    seen &= abs(np.arange(len(cameras)) - rng.integers(len(cameras), size=(700, 1))) <= reach
+    pixels, seen = pixels[seen.sum(1) > 1], seen[seen.sum(1) > 1]
+    tracks = Tracks(*np.nonzero(seen), pixels[seen], np.tile(1.5 * np.eye(2), (seen.sum(), 1, 1)))
+    pairs = [
+        Pair(a, b, sum(seen[:, a] & seen[:, b])) for a, b in combinations(range(len(cameras)), 2)
+    ]
+    unknown = [replace(c, K=intrinsics(400, *c.size), k1=0) for c in cameras]
+    lenses = Lenses(unknown, np.zeros(len(cameras), int), np.array([[0.4, 0.1]]))
+    with ThreadPool(2) as pool:
+        return pose(tracks, pairs, lenses, pool)
+
+
+def arc(focals, k1=0):
+    places = np.linspace(-1.5, 1.5, len(focals))
+    return [
+        camera_at(x, -x / 4, focal=f, k1=k1, height=1.2 + np.sin(3 * x) / 3)
+        for x, f in zip(places, focals, strict=True)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("focals", "k1"),
+    [([300] * 6, 0), ([550] * 6, 0), ([300] * 6, -0.15), ([300, 420] * 3, 0), ([330] * 30, 0)],
+)
+def test_poses_and_lenses_are_recovered(focals, k1):
+    true = arc(focals, k1)
+    found = solved(true).cameras
+    errors = measures.pose_errors(
+        *([c.world_to_camera for c in cs] for cs in (found.values(), true))
+    )
+    assert len(found) == len(true) and np.quantile(errors, 0.9) < 1.5
+    assert [camera.focal for camera in found.values()] == pytest.approx(focals, rel=0.03)
+    assert found[0].k1 == pytest.approx(k1, rel=0.15) and np.allclose(
+        found[0].world_to_camera, np.eye(4)
+    )
+
+
+def test_an_arc_through_a_long_lens_is_not_bent():
+    far, true = camera_at(0, 0, focal=2200), []
+    for turn in np.linspace(0, 2.2, 10):
+        rotation = camera_at(0, turn).rotation
+        true.append(replace(far, world_to_camera=rigid(rotation, (0, 0, 30) - rotation[:, 2])))
+    found = solved(true, reach=2).cameras
+    poses = ([c.world_to_camera for c in cameras] for cameras in (found.values(), true))
+    assert len(found) == len(true) and np.median(measures.pose_errors(*poses)) < 5
+
+
+def test_two_starts_suffice_where_they_agree(monkeypatch):
+    monkeypatch.setattr(mapper, "_grown", grown := Mock(wraps=mapper._grown))
+    assert len(solved(arc([380] * 6), wrong=0.01).cameras) == 6 and grown.call_count == 2
+
+
+def test_the_weakest_tie_parts_two_groups():
+    pairs = [(0, 1)] * 9 + [(1, 2)] * 7 + [(2, 4)] * 2 + [(0, 5)] + [(4, 5)] * 8
+    point = np.repeat(np.arange(len(pairs)), 2)
+    assert Sparse(None, point, np.ravel(pairs), None).weakest_tie() == (2, [4, 5])
+
+
+def test_a_camera_that_only_turns_is_refused():
+    with pytest.raises(planish.ReconstructionError, match="only turns"):
+        solved(
+            [camera_at(0, turn, focal=300, k1=-0.05) for turn in (-0.3, -0.1, 0.1, 0.25)],
+            wrong=0.02,
+        )
+
+
+@given(st.floats(-0.15, 0.2), seeds)
+def test_lifting_undoes_projecting_at_any_size(k1, seed):
+    rng, camera = np.random.default_rng(seed), camera_at(0.3, 0.2, k1=k1)
+    pixels, depth = rng.uniform(0, camera.size, (20, 2)), rng.uniform(1, 9, 20)
+    back, z = camera.resized(1200, 600).project(camera.lift(depth, pixels))
+    assert back == pytest.approx((pixels + 0.5) * (3, 2) - 0.5, abs=0.01) and z == pytest.approx(
+        depth
+    )
+    straight = camera.pinhole()
+    shown = camera.project(straight.lift(np.ones((300, 400))))[0]
+    assert (-0.01 < shown).all() and (shown < np.subtract(camera.size, 0.99)).all()
+
+
+@given(seeds)
+def test_pose_errors_ignore_the_frame_and_punish_a_missing_view(seed):
+    rng, true = np.random.default_rng(seed), [camera.world_to_camera for camera in arc([1] * 4)]
+    change = rigid(cv2.Rodrigues(rng.normal(size=3))[0], rng.normal(size=3))
+    found = [rigid(e[:3, :3], 7 * e[:3, 3]) @ change for e in true]
+    for paper in (False, True):
+        assert measures.pose_errors(found, true, paper).max() < 1e-3
+        assert measures.auc(measures.pose_errors([None, *found[1:]], true, paper), 30) == 50
+
+
+def test_a_reversed_translation_passes_only_the_papers_measure():
+    true, found = ([np.eye(4), rigid(np.eye(3), (x, 0, 0))] for x in (1, -1))
+    assert measures.pose_errors(found, true) == 180 and measures.pose_errors(found, true, True) == 0
+    assert measures.auc(np.array([2.5]), 5) == 60
+
+
+def test_depth_cloud_and_image_measures():
+    true = np.array([[1.0, 2, 2, 2, 4, 3, 0]])
+    scores = measures.depth_scores(np.array([[15.0, 20, 20, 20, 40, 0, 9]]), true)
+    assert scores == pytest.approx({"absrel": 0.1, "delta1": 80, "coverage": 500 / 6})
+    line = np.outer(np.arange(10), (1, 0, 0))
+    assert measures.cloud_scores(line[:5], line) == pytest.approx(
+        {"accuracy": 0, "completeness": 1.5, "fscore": 200 / 3}
+    )
+    a, b = walk()[0].image, walk()[1].image
+    reference = pytest.importorskip("skimage.metrics").structural_similarity
+    expected = reference(a, b, channel_axis=2, gaussian_weights=True, use_sample_covariance=False)
+    assert measures.ssim(a, b) == pytest.approx(expected, abs=1e-4)
+
+
+def test_enlarged_depth_has_nothing_between_two_surfaces():
+    step = np.repeat(np.float32([[1] * 4 + [3] * 4 + [0] * 4]), 6, 0)
+    assert set(np.unique(DepthMap(step, np.ones_like(step)).resized((50, 25)).depth.round(4))) == {
+        0,
+        1,
+        3,
+    }
+
+
+def test_the_cloud_and_the_mesh_lie_on_the_surface():
+    shots = walk()
+    cloud = fuse(shots)
+    assert shots[0].depth.size < len(cloud) < 2.2 * shots[0].depth.size
+    mesh = mesh_of(shots, cloud.xyz)
+    for points in (cloud.xyz, mesh.xyz):
+        assert np.any([s.camera.sees(points, s.depth, 0.01)[1] for s in shots], 0).mean() > 0.97
+    a, b, c = mesh.xyz[mesh.faces].transpose(1, 0, 2)
+    facing = (np.cross(b - a, c - a) * (shots[1].camera.centre - a)).sum(1)
+    assert len(mesh.faces) > 10_000 and np.mean(facing > 0) > 0.9
