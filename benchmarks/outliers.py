@@ -1,4 +1,4 @@
-"""F1 for planted strays, beside Open3D's statistical filter at its best setting for each cloud."""
+"""F1 for planted outliers, beside Open3D's statistical filter at its best for each cloud."""
 
 import numpy as np
 import open3d
@@ -12,15 +12,15 @@ rng = np.random.default_rng(0)
 
 
 def planted(points, near):
-    """With 2 % strays, in the box or near the surfaces, each five local spacings clear of them."""
+    """With 2 % outliers, in the box or near the surfaces, each five local spacings clear."""
     local = neighbours.nearest(points, 5)[1] / 1.65
     rows = rng.integers(len(points), size=len(points) // 4)
-    strays = points[rows] + rng.normal(0, 12, (len(rows), 3)) * local[rows, None]
-    strays = strays if near else rng.uniform(points.min(0), points.max(0), strays.shape)
-    closest = neighbours.closest(points, strays)
-    clear = np.linalg.norm(strays - points[closest], axis=1) > 5 * local[closest]
-    strays = strays[clear][: len(points) // 50]
-    return np.vstack([points, strays]), np.arange(len(points) + len(strays)) >= len(points)
+    outliers = points[rows] + rng.normal(0, 12, (len(rows), 3)) * local[rows, None]
+    outliers = outliers if near else rng.uniform(points.min(0), points.max(0), outliers.shape)
+    closest = neighbours.closest(points, outliers)
+    clear = np.linalg.norm(outliers - points[closest], axis=1) > 5 * local[closest]
+    outliers = outliers[clear][: len(points) // 50]
+    return np.vstack([points, outliers]), np.arange(len(points) + len(outliers)) >= len(points)
 
 
 def f1(found, truth):
@@ -51,9 +51,9 @@ def clouds():
 def row(name, points):
     cells = [name]
     for near in (False, True):
-        spoiled, truth = planted(points - points.mean(0), near)
-        ours = f1(planish.estimate(spoiled)["stray"] > 0.5, truth)
-        cells += [f"{ours:.3f}", f"{best_open3d(spoiled, truth):.3f}"]
+        noisy, truth = planted(points - points.mean(0), near)
+        ours = f1(planish.estimate(noisy)["stray"] > 0.5, truth)
+        cells += [f"{ours:.3f}", f"{best_open3d(noisy, truth):.3f}"]
     return cells
 
 

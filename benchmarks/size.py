@@ -35,8 +35,8 @@ def measure(path):
     """In a process of its own: seconds in all and in the model, the model's points, peak bytes."""
     estimate, spent = GraphModel.estimate, np.zeros(2)
 
-    def counted(model, points, threads):
-        result, seconds = timed(estimate, model, points, threads, clock=time.perf_counter)
+    def counted(model, points, *more):
+        result, seconds = timed(estimate, model, points, *more, clock=time.perf_counter)
         spent[:] += seconds, len(points)
         return result
 

@@ -19,7 +19,7 @@ from planish.io.las import writer as las_writer
 from conftest import error, wavy
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
-STRAYS = np.array([[1.5, 1.5, 0.5], [1.2, 1.9, -0.4], [5, 5, 5]])
+OUTLIERS = np.array([[1.5, 1.5, 0.5], [1.2, 1.9, -0.4], [5, 5, 5]])
 
 
 @pytest.fixture(autouse=True)
@@ -79,7 +79,7 @@ def test_classes_and_the_longest_move(cli):
     "suffix", [".laz", ".ply", ".pcd", ".e57", ".csv", ".pts", ".ptx", ".npy", ".off"]
 )
 def test_outliers(cli, suffix):
-    planish.write(f"a{suffix}", np.vstack([STRAYS, wavy()]))
+    planish.write(f"a{suffix}", np.vstack([OUTLIERS, wavy()]))
     _, (summary,), _ = cli("denoise", f"a{suffix}", "-o", f"b{suffix}", "--outliers", "remove")
     left = planish.read(f"b{suffix}").xyz
     assert 3 <= summary["outliers"] <= 6

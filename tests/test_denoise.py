@@ -108,11 +108,11 @@ def test_placeholders_and_duplicates_affect_nothing(cleaned):
     np.testing.assert_array_equal(planish.denoise(points), expected)
 
 
-def test_far_strays_stay_and_disturb_nothing(cleaned):
-    strays = np.random.default_rng(0).normal(size=(12, 3)) * np.logspace(1, 6, 12)[:, None]
-    result = planish.denoise(np.vstack([wavy(), strays]))
+def test_far_outliers_stay_and_disturb_nothing(cleaned):
+    outliers = np.random.default_rng(0).normal(size=(12, 3)) * np.logspace(1, 6, 12)[:, None]
+    result = planish.denoise(np.vstack([wavy(), outliers]))
     assert result[:-12] == pytest.approx(cleaned, abs=1e-3 * SPACING)
-    assert (result[-12:] == strays).all()
+    assert (result[-12:] == outliers).all()
 
 
 @pytest.mark.parametrize("count", [0, 1, 7, 63])
@@ -161,7 +161,7 @@ def test_no_point_flies_off_a_degenerate_cloud(seed):
     assert (moves(points)[firsts] <= reach).all()
 
 
-def test_scattered_strays_are_found_and_the_sparse_far_part_survives():
+def test_scattered_outliers_are_found_and_the_sparse_far_part_survives():
     rng = np.random.default_rng(0)
     ranges, angles = np.meshgrid(1.6 / np.tan(np.linspace(0.04, 1, 150)), np.linspace(0, 2, 80))
     ground = np.column_stack(

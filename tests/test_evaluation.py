@@ -58,6 +58,15 @@ def test_an_even_sampling_is_more_uniform_than_a_random_one():
     assert (3 * np.array(even) < random).all()
 
 
+def test_the_uniformity_of_a_poisson_process_is_as_theory_gives_it():
+    """Counts in a disk vary as much as their mean, and nearest neighbours follow Rayleigh's law."""
+    ball, count = solids.ball(1), 10_000
+    found = measures.OnMesh(ball.sample(count, np.random.default_rng(0))[0], ball).uniformity()
+    ideal, density = (2 / 3**0.5) ** 0.5, count / (4 * np.pi)
+    clutter = (1 / np.pi - ideal + ideal**2) / ideal / density**0.5
+    assert found[0] == pytest.approx(10 * clutter, rel=0.3)
+
+
 def test_a_cloud_against_both_references(cli, tmp_path):
     grid = np.stack([*np.meshgrid(*[np.linspace(-3, 3, 40)] * 2), np.zeros((40, 40))], -1)
     sheet = solids.sheet(grid)

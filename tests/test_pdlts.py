@@ -15,7 +15,7 @@ from planish.points.pdlts import (  # noqa: E402
     network,
     patches,
 )
-from planish.points.pdlts.layout import LAYOUTS, random_weights  # noqa: E402
+from planish.points.pdlts.sizes import PUBLISHED, random_weights  # noqa: E402
 
 CHECKPOINT = "pdlts/Denoiseflow-light-FBM.ckpt"
 
@@ -50,8 +50,8 @@ def test_new_weights_have_the_published_sizes(light):
     def learned(weights):
         return {n: w.numel() for n, w in weights.items() if n.endswith(("weight", "bias", "beta"))}
 
-    assert learned(random_weights(LAYOUTS["pdlts-light"], 0)) == learned(light)
-    heavy = sum(learned(random_weights(LAYOUTS["pdlts-heavy"], 0)).values())
+    assert learned(random_weights(PUBLISHED["pdlts-light"], 0)) == learned(light)
+    heavy = sum(learned(random_weights(PUBLISHED["pdlts-heavy"], 0)).values())
     assert heavy == pytest.approx(1.4e6, rel=0.05)
 
 
@@ -83,7 +83,7 @@ def test_every_point_is_in_its_patch_however_uneven_the_cloud():
     "sizes", [{"graph_stages": 0}, {"graph_stages": 1}, {"invertible_layers": 1}, {"augmented": 8}]
 )
 def test_the_ablations_learn_in_every_weight(sizes):
-    weights = random_weights(replace(LAYOUTS["pdlts-light"], **sizes), 0)
+    weights = random_weights(replace(PUBLISHED["pdlts-light"], **sizes), 0)
     matrices = [w.requires_grad_() for n, w in weights.items() if w.ndim == 2]
     (output,) = network.run(weights, torch.tensor(wavy(128) - 1.5).float()[None], training=True)
     assert all(g.abs().max() > 0 for g in torch.autograd.grad(output.square().sum(), matrices))

@@ -112,7 +112,7 @@ def test_crops_are_finite_and_seeded(shapes, kind):
     for seed in range(25):
         first, second = (source.of_kind(kind, np.random.default_rng(seed)) for _ in range(2))
         assert np.isfinite(first.noisy).all() and np.array_equal(first.noisy, second.noisy)
-        assert len(first.noisy) == len(first.clean) == len(first.noise) == len(first.stray) >= 64
+        assert len(first.noisy) == len(first.clean) == len(first.noise) == len(first.outlier) >= 64
         assert np.isfinite(first.prior(np.random.default_rng(seed)).tolist()).all()
 
 

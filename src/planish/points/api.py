@@ -14,11 +14,12 @@ from planish.geometry.cloud import Cloud, as_points
 from planish.io.frame import Frame, frame_of
 from planish.io.names import axes
 from planish.points.capture.identification import capture_of
-from planish.points.estimation import Part, estimate_cloud
+from planish.points.estimation import CapturedRows, estimate_cloud
 from planish.points.loading import ModelLike, load_model
+from planish.points.model.placeholders import sample_of
 from planish.points.moves import allowed
 from planish.points.options import Options
-from planish.points.tiling.cloud import TiledCloud, sample_of
+from planish.points.tiling.cloud import TiledCloud
 from planish.points.tiling.workers import Workers
 
 Rebuild = Callable[[Array], Any]  # the object again, with these coordinates
@@ -45,7 +46,7 @@ def denoise(
         strength=strength, max_move=max_move, sensor=sensor, noise=noise, classes=classes
     )
     cloud, frame, rebuild = _opened(points)
-    moves = _estimates(cloud, frame, model, options, threads, strays=False)["move"]
+    moves = _estimates(cloud, frame, model, options, threads, outliers=False)["move"]
     # Rounding to a file's grid must not carry a point past its limit.
     steps = cloud.origin.steps if cloud.origin and options.longest is not None else None
     return rebuild(cloud.xyz + allowed(cloud.xyz, moves, frame, options, steps))
@@ -63,7 +64,7 @@ def estimate(
     """For each point of anything that `denoise` takes, a record of what the model makes of it."""
     options = Options(sensor=sensor, noise=noise, classes=classes)
     cloud, frame, _ = _opened(points)
-    estimates = _estimates(cloud, frame, model, options, threads, strays=True)
+    estimates = _estimates(cloud, frame, model, options, threads, outliers=True)
     for name in ("move", "normal"):
         estimates[name] = frame.local(cloud.xyz, estimates[name])
     return estimates
@@ -75,14 +76,14 @@ def _estimates(
     model: ModelLike,
     options: Options,
     threads: int | None,
-    strays: bool,
+    outliers: bool,
 ) -> Array:
     model, workers = load_model(model), Workers(thread_count(threads))
     capture = capture_of(cloud, frame, options.stated_sensor)
     with TiledCloud(None) as tiled:
         tiled.add(cloud.xyz, capture.context(cloud, options.classes))
-        parts = [Part(capture, 0, len(cloud))]
-        estimate_cloud(tiled, parts, frame, model, workers, options.noise, strays)
+        parts = [CapturedRows(capture, 0, len(cloud))]
+        estimate_cloud(tiled, parts, frame, model, workers, options.noise, outliers)
         return tiled.read(0, len(cloud))[1]
 
 

@@ -6,7 +6,7 @@ from typing import ClassVar, TypeGuard
 
 import numpy as np
 
-from planish.core.arrays import Array, lengths
+from planish.core.arrays import Array, lengths, unit
 from planish.core.storage import Stored
 from planish.core.threads import ThreadPool
 from planish.geometry.kernels.order import in_order
@@ -17,6 +17,10 @@ from planish.points.model.estimate import ESTIMATE, Held
 from planish.points.model.graph import Graph
 
 _FARTHEST = 5  # that a point may move, in units of its scale
+# Over each of these ranges, a point's move fades out.
+_OFF_SURFACE = (0.4, 0.8)  # the probability of being an outlier or in a volume
+_ISOLATED = (6, 12)  # times sparser than its neighbours
+_NOISIEST, _THICK = (1.2, 1.5), (0.22, 0.36)  # noise and thickness in that scale, both at once
 
 
 @dataclass
@@ -24,15 +28,16 @@ class GraphModel:
     kind: ClassVar = "points.graph"
     whole: ClassVar = 600_000
     tile: ClassVar = 500_000
-    finds_strays: ClassVar = True
+    finds_outliers: ClassVar = True
 
     architecture: network.Architecture
     weights: dict[str, Array]
     device: str | None = None  # where PyTorch runs the layers, in place of the kernels
-    prior: Array | None = None  # from a `Census`, if the architecture is informed
+    prior: Array | None = None  # from a `PriorHistogram`, if the architecture is informed
 
     @property
     def hops(self) -> int:
+        """Past these, a point's influence is about a thousandth of the spacing."""
         return max(8, 3 + sum(self.architecture.layers) // 2)
 
     @classmethod
@@ -66,7 +71,7 @@ class GraphModel:
 
             def report(rows: slice) -> None:
                 move = last.points[rows] - measured[rows]
-                estimates.put(order[rows], _read_off(last.graph[rows], scalars[rows], move))
+                estimates.put(order[rows], _estimates(last.graph[rows], scalars[rows], move))
 
             pool.each(report, len(points))
         return estimates
@@ -84,24 +89,26 @@ def _names_sensor(context: Array | None) -> TypeGuard[Array]:
     return context is not None and bool(context["sensor"].any())
 
 
-def _read_off(graph: Graph, scalars: Array, move: Array) -> Array:
+def _estimates(graph: Graph, scalars: Array, move: Array) -> Array:
+    """`ESTIMATE`s from the last stage's graph and scalars [n, S], and the whole `move` [n, 3]."""
     out = np.empty(len(move), ESTIMATE)
     out["normal"] = normals = _normals(graph.planes)
     out["thickness"] = fits.thickness(graph.edges, normals)
-    out["spacing"] = (np.sort(graph.edges[:, 4])[:, :4].sum(1) / 4 + 1) * graph.scale
+    four_nearest = np.sort(graph.edges[:, fits.LENGTH])[:, :4] + 1
+    out["spacing"] = four_nearest.mean(1) * graph.scale
 
     level = np.exp(np.minimum(scalars[:, network.NOISE_CHANNEL] - network.NOISE_SHIFT, 2))
     out["noise"] = np.maximum(level - network.NOISE_FLOOR, 0) * graph.scale
-    logits = scalars[:, [network.STRAY_CHANNEL, network.VOLUME_CHANNEL]] - network.LOGIT_SHIFT
-    out["stray"], volume = 0.5 + 0.5 * np.tanh(logits.T / 2)
+    logits = scalars[:, [network.OUTLIER_CHANNEL, network.VOLUME_CHANNEL]] - network.LOGIT_SHIFT
+    out["stray"], volume = 0.5 + 0.5 * np.tanh(logits.T / 2)  # the logistic function
 
-    # Strays and volumes have no surface to move to. The network moves them little, but their unit
-    # of length is large, so they are held still.
-    share = np.interp(out["stray"] + volume, (0.4, 0.8), (1, 0))
-    share *= np.interp(graph.isolation, (6, 12), (1, 0))
-    # So is a haze that looks like more noise than training shows, and yields no surface.
-    beyond = np.interp(level, (1.2, 1.5), (0, 1))
-    share *= 1 - beyond * np.interp(out["thickness"], (0.22, 0.36), (0, 1))
+    # Outliers and volumes have no surface to move to. The network moves them little, but their
+    # unit of length is large, so they are held still.
+    share = np.interp(out["stray"] + volume, _OFF_SURFACE, (1, 0))
+    share *= np.interp(graph.isolation, _ISOLATED, (1, 0))
+    # So is a volume that looks like more noise than training shows, and yields no surface.
+    beyond_training = np.interp(level, _NOISIEST, (0, 1))
+    share *= 1 - beyond_training * np.interp(out["thickness"], _THICK, (0, 1))
     out["held"] = np.where(share > 0, Held.NO, Held.NO_SURFACE)
     length = lengths(move) / graph.scale
     out["move"] = move * (share * _FARTHEST / np.maximum(length, _FARTHEST))[:, None]
@@ -109,7 +116,6 @@ def _read_off(graph: Graph, scalars: Array, move: Array) -> Array:
 
 
 def _normals(planes: Array) -> Array:
-    """n, from matrices that are close to n n'."""
+    """Unit normals n [n, 3] from matrices that are close to n n', by one power iteration."""
     widest = planes[np.arange(len(planes)), np.einsum("ijj->ij", planes).argmax(1)]
-    normals = np.einsum("ijk,ik->ij", planes, widest)
-    return normals / np.linalg.norm(normals, axis=1, keepdims=True)
+    return unit(np.einsum("ijk,ik->ij", planes, widest))

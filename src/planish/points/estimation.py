@@ -1,27 +1,30 @@
-"""From a cloud and what is known of its capture to the final estimate of each point."""
+"""The method in outline: from a cloud and what is known of its capture to each point's estimate."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from planish.core.arrays import Array, lengths, unit
+from planish.core.arrays import Array
 from planish.core.progress import Progress, no_progress
 from planish.io.frame import Frame
+from planish.points import outliers
 from planish.points.capture.classes import GROUND, ByClass
 from planish.points.capture.depth_camera import InDisparity
 from planish.points.capture.identification import Capture
 from planish.points.capture.noise import UNIFORM, bound_moves, sensor_noise
 from planish.points.capture.range_image import flying_pixels, particles
+from planish.points.denoiser import GraphModel
 from planish.points.model.estimate import FEWEST, Model
+from planish.points.model.prior import PriorHistogram
 from planish.points.model.sensors import Sensor
-from planish.points.outliers import stray_finder
 from planish.points.tiling.cloud import TiledCloud
 from planish.points.tiling.workers import Workers
 
 
-class Part(NamedTuple):
+class CapturedRows(NamedTuple):
     """The rows of a cloud that came from one file."""
 
     capture: Capture
@@ -31,37 +34,57 @@ class Part(NamedTuple):
 
 def estimate_cloud(
     cloud: TiledCloud,
-    parts: Sequence[Part],
+    files: Sequence[CapturedRows],
     frame: Frame,
     model: Model,
     workers: Workers,
     noise: float | None,
-    strays: bool,
+    find_outliers: bool,
     progress: Progress = no_progress,
 ) -> float | None:
-    """Estimate every point. Returns the sensor's noise, if it is stated or can be measured."""
-    first, everything = parts[0].capture, (0, len(cloud))
-    strays = strays and model.finds_strays
+    """Give every point its `ESTIMATE`, in the metric `frame`.
+
+    `noise` is the sensor's standard deviation, if the user states it. Returns that, or the one
+    that was measured, or None if the sensor's noise differs from place to place.
+    """
+    first, *others = (each.capture for each in files)
+    sensor = first.sensor if all(c.sensor == first.sensor for c in others) else Sensor.UNKNOWN
+    find_outliers = find_outliers and model.finds_outliers
     if first.camera:
         model = InDisparity(model, first.camera)
     if cloud.has_context:
-        model = ByClass(model, strays)
-    cloud.estimate(model, workers, frame.metric, progress)
-    if np.isnan(cloud.spacing):
+        model = ByClass(model, find_outliers)
+
+    cloud.partition(model, workers, frame.metric, progress)
+    if cloud.has_enough:
+        _run_passes(cloud, model)
+    cloud.restore_order()
+    if not cloud.has_enough:
         return noise
-    if noise is None and first.sensor in UNIFORM:
-        noise = sensor_noise(first.sensor, cloud.chunks(*everything))
+
+    if noise is None and sensor in UNIFORM:
+        noise = sensor_noise(sensor, cloud.chunks(0, len(cloud)))
     if noise is not None:
-        cloud.revise(partial(bound_moves, noise), *everything)
-    for capture, start, stop in parts:
+        cloud.revise(partial(bound_moves, noise), 0, len(cloud))
+    if find_outliers and sensor not in (Sensor.SPINNING, Sensor.DEPTH_CAMERA):
+        _score_by_density(cloud, frame)
+    for capture, start, stop in files:
         if capture.mesh:
-            cloud.revise(capture.mesh.revise, start, stop, stop - start)
-    if strays and first.sensor not in (Sensor.SPINNING, Sensor.DEPTH_CAMERA):
-        _mark_scattered(cloud, frame)
-    for capture, start, stop in parts:
-        if strays and capture.station is not None:
-            cloud.revise(partial(_mark_by_rays, capture), start, stop)
+            cloud.revise(capture.mesh.revise, start, stop, size=stop - start)
+        if find_outliers and capture.stations is not None:
+            cloud.revise(partial(_score_by_rays, capture), start, stop)
     return noise
+
+
+def _run_passes(cloud: TiledCloud, model: Model) -> None:
+    """An informed network runs again, with the noise and spacing that its first pass shows."""
+    if not (isinstance(model, GraphModel) and model.architecture.informed):
+        cloud.run("denoising", model)
+        return
+    histogram = PriorHistogram()
+    cloud.run("denoising", model, observer=histogram.add)
+    if (prior := histogram.prior())["trust"]:
+        cloud.run("refining", replace(model, prior=prior))
 
 
 def _seen(frame: Frame, points: Array, estimates: Array) -> tuple[Array, Array, Array]:
@@ -70,29 +93,30 @@ def _seen(frame: Frame, points: Array, estimates: Array) -> tuple[Array, Array, 
     return rows, frame.metric(points[rows]), estimates[rows]
 
 
-def _mark_by_rays(capture: Capture, points: Array, context: Array, estimates: Array) -> None:
-    """Add to `stray` what adjacent rays show. Only the first scan's station is sure to be known."""
-    rows, points, found = _seen(capture.frame, points, estimates)
-    offsets = points - capture.station
-    own = lengths(unit(offsets) + context["direction"][rows]) < 1e-5
-    if own.sum() < FEWEST:
-        return
-    if capture.sensor == Sensor.SPINNING:
-        marked = particles(offsets[own], found["spacing"][own])
-    else:
-        marked = flying_pixels(offsets[own], found["noise"][own])
-    estimates["stray"][rows[own][marked]] = 1
-
-
-def _mark_scattered(cloud: TiledCloud, frame: Frame) -> None:
-    """Add to `stray` what only the whole cloud shows."""
+def _score_by_density(cloud: TiledCloud, frame: Frame) -> None:
+    """Raise the outlier probability by what only the whole cloud shows. Surveyed ground is none."""
     chunks = cloud.chunks(0, len(cloud))
-    stray = stray_finder(_seen(frame, points, found)[1:] for points, _, found in chunks)
+    score = outliers.density_scorer(_seen(frame, xyz, found)[1:] for xyz, _, found in chunks)
 
     def revise(points: Array, context: Array, estimates: Array) -> None:
         rows, points, found = _seen(frame, points, estimates)
-        estimates["stray"][rows] = stray(points, found)
+        estimates["stray"][rows] = score(points, found)
         ground = (context["sensor"] == Sensor.AIRBORNE) & (context["group"] == GROUND)
         estimates["stray"][ground] = 0
 
     cloud.revise(revise, 0, len(cloud))
+
+
+def _score_by_rays(capture: Capture, points: Array, context: Array, estimates: Array) -> None:
+    """Set the outlier probability to 1 where a scan's adjacent rays show it."""
+    assert capture.stations is not None
+    rows, points, found = _seen(capture.frame, points, estimates)
+    scans = np.where(context["sensor"][rows] > 0, context["scan"][rows], np.int32(-1))
+    for scan in np.flatnonzero(np.bincount(scans + 1)[1:] >= FEWEST):
+        own = scans == scan
+        offsets = points[own] - capture.stations[scan]
+        if capture.sensor == Sensor.SPINNING:
+            marked = particles(offsets, found["spacing"][own])
+        else:
+            marked = flying_pixels(offsets, found["noise"][own])
+        estimates["stray"][rows[own][marked]] = 1

@@ -17,7 +17,7 @@ def foliage(count: int, rng: np.random.Generator) -> Array:
 
 
 def _bushes(count: int, rng: np.random.Generator) -> Array:
-    """Filled ellipsoids, a filled block, or a haze too wide to be a surface's noise."""
+    """Filled ellipsoids, a filled block, or a Gaussian blob too wide to be a surface's noise."""
     if count > 1500 and rng.random() < 0.4:
         return rng.normal(size=(count, 3)) * rng.uniform(0.8, 1.25, 3) * 0.6 * np.cbrt(count)
     if rng.random() < 0.3:

@@ -1,8 +1,8 @@
 """The network's arithmetic on a CPU, for inference.
 
-Operations are only noted down until their results are held. Then one kernel takes a few points at
-a time through all of them, so that what lies between stays in a core's cache and no thread waits
-for Python.
+Operations are recorded on a tape until their results are held. Then one kernel takes a few points
+at a time through all of them, so that what lies between stays in a core's cache and no thread
+waits for Python.
 """
 
 from functools import partial
@@ -12,7 +12,7 @@ import numpy as np
 from planish.core.arrays import Array, aligned
 from planish.core.simd import LANES
 from planish.core.threads import SERIAL, ThreadPool
-from planish.points.kernels.tape import Code, Rows, Tape
+from planish.points.kernels.tape import Code, Tape, TapeValue
 from planish.points.model.graph import Graph
 
 
@@ -23,16 +23,16 @@ class KernelBackend:
 
     def __init__(self, pool: ThreadPool = SERIAL) -> None:
         self.pool, self._tape = pool, Tape()
-        self._held: dict[str, Rows] = {}
+        self._held: dict[str, TapeValue] = {}
 
-    def tensor(self, array: Array) -> Rows:
-        return Rows(array.shape[1:], array)
+    def tensor(self, array: Array) -> TapeValue:
+        return TapeValue(array.shape[1:], array)
 
-    def array(self, tensor: Rows) -> Array:
+    def array(self, tensor: TapeValue) -> Array:
         assert tensor.array is not None
         return tensor.array
 
-    def hold(self, graph: Graph, **values: Rows) -> list[Rows]:
+    def hold(self, graph: Graph, **values: TapeValue) -> list[TapeValue]:
         count = len(graph.scale)
         for name, value in values.items():
             if name not in self._held:
@@ -42,37 +42,49 @@ class KernelBackend:
         self._tape = Tape()
         return [self._held[name] for name in values]
 
-    def _note(self, code: Code, shape: tuple[int, ...], *operands: Rows | Array) -> Rows:
-        result = Rows(shape)
+    def _record(
+        self, code: Code, shape: tuple[int, ...], *operands: TapeValue | Array
+    ) -> TapeValue:
+        result = TapeValue(shape)
         self._tape.add(code, shape[-1], result, *operands)
         return result
 
     def linear(
-        self, x: Rows, w: Array, add: Rows | Array | None = None, relu: bool = False
-    ) -> Rows:
+        self, x: TapeValue, w: Array, add: TapeValue | Array | None = None, relu: bool = False
+    ) -> TapeValue:
         code, start = Code.RECTIFIED if relu else Code.LINEAR, np.zeros(w.shape[1])
-        return self._note(code, (*x.shape[:-1], w.shape[1]), x, w, start if add is None else add)
+        return self._record(code, (*x.shape[:-1], w.shape[1]), x, w, start if add is None else add)
 
     def convolve(
-        self, graph: Graph, key: Rows, shift: Rows, query: Rows, probe: Rows, mix: Array
-    ) -> tuple[Rows, Rows]:
-        pulls = Rows(probe.shape)
-        return self._note(Code.CONVOLVE, query.shape, pulls, query, probe, key, shift, mix), pulls
+        self,
+        graph: Graph,
+        key: TapeValue,
+        shift: TapeValue,
+        query: TapeValue,
+        probe: TapeValue,
+        mix: Array,
+    ) -> tuple[TapeValue, TapeValue]:
+        vector_messages = TapeValue(probe.shape)
+        return self._record(
+            Code.CONVOLVE, query.shape, vector_messages, query, probe, key, shift, mix
+        ), vector_messages
 
-    def dot(self, a: Rows, b: Rows) -> Rows:
-        return self._note(Code.DOT, a.shape[1:], a, b)
+    def dot(self, a: TapeValue, b: TapeValue) -> TapeValue:
+        return self._record(Code.DOT, a.shape[1:], a, b)
 
-    def stretch(self, vectors: Rows, factors: Rows, add: Rows | None = None) -> Rows:
-        return self._note(Code.STRETCH, vectors.shape, vectors, factors, add or np.empty(0))
+    def stretch(
+        self, vectors: TapeValue, factors: TapeValue, add: TapeValue | None = None
+    ) -> TapeValue:
+        return self._record(Code.STRETCH, vectors.shape, vectors, factors, add or np.empty(0))
 
-    def tanh(self, x: Rows) -> Rows:
-        return self._note(Code.TANH, x.shape, x)
+    def tanh(self, x: TapeValue) -> TapeValue:
+        return self._record(Code.TANH, x.shape, x)
 
-    def exp(self, x: Rows, gain: float) -> Rows:
-        return self._note(Code.EXP, x.shape, x, np.full(LANES, gain))
+    def exp(self, x: TapeValue, gain: float) -> TapeValue:
+        return self._record(Code.EXP, x.shape, x, np.full(LANES, gain))
 
-    def project(self, planes: Rows, after: Rows, before: Rows) -> Rows:
-        return self._note(Code.PROJECT, (3,), planes, after, before)
+    def project(self, planes: TapeValue, after: TapeValue, before: TapeValue) -> TapeValue:
+        return self._record(Code.PROJECT, (3,), planes, after, before)
 
     def orthogonal(self, w: Array) -> Array:
         skew, identity = w - w.T, np.eye(len(w))

@@ -6,6 +6,7 @@ from torch import Tensor
 from planish.core.arrays import Array
 from planish.core.threads import SERIAL, ThreadPool
 from planish.points.kernels.edges import GAIN
+from planish.points.kernels.fits import LENGTH, OFFSET, WEIGHT
 from planish.points.model.graph import Graph
 
 _EDGE_VALUES = 1 << 24  # edges times channels in one piece of a convolution: about 1 GiB in all
@@ -16,7 +17,7 @@ class TensorBackend:
 
     def __init__(self, device: str, pool: ThreadPool = SERIAL) -> None:
         self._device, self.pool = device, pool
-        self._moved: tuple[Graph, Tensor, Tensor] | None = None  # the last graph, on the device
+        self._uploaded: tuple[Graph, Tensor, Tensor] | None = None  # the last graph, on the device
 
     def tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self._device)
@@ -34,14 +35,15 @@ class TensorBackend:
     def convolve(
         self, graph: Graph, key: Tensor, shift: Tensor, query: Tensor, probe: Tensor, mix: Tensor
     ) -> tuple[Tensor, Tensor]:
-        if self._moved is None or self._moved[0] is not graph:
-            self._moved = graph, self.tensor(graph.neighbours), self.tensor(graph.edges).mT
+        """The formula of `kernels.edges`, on a few rows at a time to bound the memory."""
+        if self._uploaded is None or self._uploaded[0] is not graph:
+            self._uploaded = graph, self.tensor(graph.neighbours), self.tensor(graph.edges).mT
         rows, scalars, vectors = _EDGE_VALUES // (graph.neighbours.shape[1] * key.shape[1]), [], []
-        pieces = (x.split(rows) for x in (*self._moved[1:], shift, query, probe))
-        for j, edges, own, asked, u in zip(*pieces, strict=True):
-            d = edges[:, :, 1:4, None] + shift[j] - own[:, None]
-            value = key[j] + asked[:, None] + edges[:, :, 4:] @ mix[1:]
-            e = edges[:, :, :1] * (value + (d * (u[:, None] + mix[0] * d)).sum(2)).relu()
+        pieces = (x.split(rows) for x in (*self._uploaded[1:], shift, query, probe))
+        for j, edges, own, own_query, u in zip(*pieces, strict=True):
+            d = edges[:, :, OFFSET : OFFSET + 3, None] + shift[j] - own[:, None]
+            value = key[j] + own_query[:, None] + edges[:, :, LENGTH:] @ mix[1:]
+            e = edges[:, :, WEIGHT, None] * (value + (d * (u[:, None] + mix[0] * d)).sum(2)).relu()
             scalars.append(GAIN * e.sum(1))
             vectors.append((e[:, :, None] * d).sum(1) / (1 + e.sum(1, keepdim=True)))
         return torch.cat(scalars), torch.cat(vectors)

@@ -59,18 +59,18 @@ def label(
 class ByClass(Adapter):
     """A `Model` that denoises each group apart, so that ground is not drawn up into the shrubs."""
 
-    strays: bool  # whether to find them, in a further run: a class alone may look scattered
+    outliers: bool  # whether to find them, in a further run: a class alone may look scattered
 
     def estimate(self, points: Array, threads: int, context: Array | None = None) -> Array:
         if context is None or len(groups := np.flatnonzero(np.bincount(context["group"]))) == 1:
             return self.model.estimate(points, threads, context)
         estimates = unseen(len(points), Held.TOO_FEW)
-        if self.strays:
+        if self.outliers:
             estimates = self.model.estimate(points, threads, context)
             hold(estimates, slice(None), Held.TOO_FEW)
             groups = np.setdiff1d(groups, _FOLIAGE)
         names = ["move", "normal", "noise", "held"]
-        names += [] if self.strays else ["spacing", "thickness", "stray"]
+        names += [] if self.outliers else ["spacing", "thickness", "stray"]
         for group in groups:
             rows = np.flatnonzero(context["group"] == group)
             if len(rows) >= FEWEST:

@@ -1,4 +1,4 @@
-"""How a file was measured: what the user says, else what it states, else what its points show."""
+"""How a file was measured: what the user says, else what it states and its points bear out."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -11,52 +11,48 @@ from planish.geometry.cloud import Cloud, Origin, triangles
 from planish.io.frame import Frame
 from planish.points.capture import classes, recognition
 from planish.points.capture.depth_camera import Pinhole, find_pinhole
-from planish.points.capture.meshes import Welded
+from planish.points.capture.meshes import WeldedMesh
 from planish.points.model.estimate import FEWEST
+from planish.points.model.placeholders import real_points, sample_of, usable_and_zero
 from planish.points.model.sensors import CONTEXT, Sensor
-from planish.points.tiling.cloud import measured, real_points
 
-_SAMPLE = 30_000  # points that the tests of an airborne survey look at
-_ORIGIN = np.zeros(3)
+_SURVEY_SAMPLE = 30_000  # points that the tests of an airborne survey look at
+_UP = np.array([0.0, 0.0, 1.0])
 
 
 @dataclass(frozen=True)
 class Capture:
+    """A file's sensor, with what is known of its geometry in the metric `frame`."""
+
     frame: Frame
     sensor: Sensor = Sensor.UNKNOWN
     evidence: str = "nothing in the file shows it"
-    station: Array | None = None  # of the first scan, in the metric frame
+    stations: Array | None = None  # [scans, 3]; NaN for a scan whose station is not known
     camera: Pinhole | None = None
-    mesh: Welded | None = None
+    mesh: WeldedMesh | None = None
 
     def context(self, chunk: Cloud, chosen: Collection[int] | None = None) -> Array:
         """The chunk's `CONTEXT`. Only the `chosen` classes are to be denoised, if any are named."""
         context = np.zeros(len(chunk), CONTEXT)
         asprs = self.sensor == Sensor.AIRBORNE or (chunk.origin or Origin()).format == "LAS"
         classes.label(context, chunk.fields, chosen, asprs)
-        if self.sensor != Sensor.UNKNOWN:
-            context["direction"] = directions = np.nan_to_num(self._directions(chunk))
-            context["sensor"] = self.sensor * directions.any(1)
+        if self.sensor == Sensor.AIRBORNE and not self.frame.degrees:
+            context["direction"], context["sensor"] = _UP, self.sensor
+        elif self.sensor != Sensor.UNKNOWN:
+            if self.stations is not None and len(self.stations) > 1:
+                context["scan"] = chunk.raw["scan"]
+            directions = np.nan_to_num(self._directions(chunk.xyz, context["scan"]))
+            context["direction"], context["sensor"] = directions, self.sensor * directions.any(1)
         return context
 
-    def _directions(self, chunk: Cloud) -> Array:
+    def _directions(self, xyz: Array, scans: Array) -> Array:
+        """Unit vectors [n, 3] towards the sensor, or a mesh's normals."""
         if self.mesh:
             return self.mesh.normals
-        if self.sensor == Sensor.AIRBORNE and not self.frame.degrees:
-            return np.broadcast_to([0.0, 0.0, 1.0], chunk.xyz.shape)
-        xyz, stated = np.where(measured(chunk.xyz)[0][:, None], chunk.xyz, 0), _viewpoints(chunk)
-        if self.sensor == Sensor.AIRBORNE:
-            stations = self.frame.metric(xyz + np.array([0, 0, 1]))
-        elif stated is not None and "scan" in chunk.raw and not np.isnan(stated).all():
-            stations = self.frame.metric(stated)[chunk.raw["scan"]]
-        else:
-            assert self.station is not None
-            stations = self.station
-        return unit(stations - self.frame.metric(xyz))
-
-
-def _viewpoints(chunk: Cloud) -> Array | None:
-    return chunk.origin.viewpoints if chunk.origin else None
+        xyz = np.where(usable_and_zero(xyz)[0][:, None], xyz, 0)
+        if self.stations is None:
+            return unit(self.frame.metric(xyz + _UP) - self.frame.metric(xyz))
+        return unit(self.stations.take(scans, 0) - self.frame.metric(xyz))
 
 
 def capture_of(chunk: Cloud, frame: Frame, stated: Sensor | None = None) -> Capture:
@@ -73,31 +69,31 @@ def capture_of(chunk: Cloud, frame: Frame, stated: Sensor | None = None) -> Capt
     return Capture(frame) if stated is None else Capture(frame, evidence="as given")
 
 
-def _station(chunk: Cloud, frame: Frame) -> Array:
-    """Where the first scan was taken, or else the origin."""
-    stated = _viewpoints(chunk)
-    if stated is None or not len(stated) or np.isnan(stated[0]).any():
-        return _ORIGIN
-    return frame.metric(stated[:1])[0]
+def _stations(chunk: Cloud, frame: Frame) -> Array:
+    """Where the file says that each scan was taken, or else the origin: [scans, 3]."""
+    stated = chunk.origin.viewpoints if chunk.origin else None
+    if stated is None or np.isnan(stated).all():
+        return np.zeros((1, 3))
+    return frame.metric(stated if "scan" in chunk.raw else stated[:1])
 
 
 def _depth_camera(
     chunk: Cloud, points: Array, frame: Frame, stated: Sensor | None
 ) -> Capture | None:
-    origin, station = chunk.origin or Origin(), _station(chunk, frame)
-    if stated not in (None, Sensor.DEPTH_CAMERA) or frame.degrees:
+    origin, stations = chunk.origin or Origin(), _stations(chunk, frame)
+    if stated not in (None, Sensor.DEPTH_CAMERA) or frame.degrees or len(stations) > 1:
         return None
     is_frame = stated is not None or (origin.gridded and origin.format == "PCD")
-    if camera := find_pinhole(points, station, is_frame):
+    if camera := find_pinhole(points, stations[0], is_frame):
         evidence = "the points lie on the rays of a pinhole camera"
-        return Capture(frame, Sensor.DEPTH_CAMERA, evidence, station, camera)
+        return Capture(frame, Sensor.DEPTH_CAMERA, evidence, stations, camera)
     return None
 
 
 def _mesh(chunk: Cloud, points: Array, frame: Frame, stated: Sensor | None) -> Capture | None:
     if stated not in (None, Sensor.MESH) or chunk.faces is None:
         return None
-    mesh = Welded(frame.metric(chunk.xyz), triangles(chunk.faces))
+    mesh = WeldedMesh(frame.metric(chunk.xyz), triangles(np.asarray(chunk.faces)))
     if mesh.normals.any(1).mean() < 0.5:
         return None
     return Capture(frame, Sensor.MESH, "the file has faces", mesh=mesh)
@@ -106,7 +102,7 @@ def _mesh(chunk: Cloud, points: Array, frame: Frame, stated: Sensor | None) -> C
 def _airborne(chunk: Cloud, points: Array, frame: Frame, stated: Sensor | None) -> Capture | None:
     if stated is not None:
         return Capture(frame, stated) if stated == Sensor.AIRBORNE else None
-    sample = real_points(chunk.xyz[:: 1 + len(chunk) // _SAMPLE])
+    sample = sample_of(chunk.xyz, _SURVEY_SAMPLE)
     if len(sample) < FEWEST:
         return None
     sample = frame.flat(sample, np.median(sample, axis=0))
@@ -124,17 +120,18 @@ def _airborne(chunk: Cloud, points: Array, frame: Frame, stated: Sensor | None) 
 
 
 def _scanner(chunk: Cloud, points: Array, frame: Frame, stated: Sensor | None) -> Capture | None:
-    """A pose is checked too, since many files use it as a mere offset."""
-    station = _station(chunk, frame)
+    """The first scan's pose is checked too, since many files use it as a mere offset."""
+    stations = _stations(chunk, frame)
     if stated is not None:
-        scans = stated in (Sensor.SCANNER, Sensor.SPINNING)
-        return Capture(frame, stated, station=station) if scans else None
-    if "scan" in chunk.raw:
+        has_station = stated in (Sensor.SCANNER, Sensor.SPINNING)
+        return Capture(frame, stated, stations=stations) if has_station else None
+    if frame.degrees or np.isnan(stations[0]).any():
+        return None
+    if len(stations) > 1:
         points = frame.metric(real_points(chunk.xyz[chunk.raw["scan"] == 0]))
-    place = "the file's viewpoint" if station.any() else "the origin"
-    alone = (stations := _viewpoints(chunk)) is None or len(stations) == 1
-    if alone and not frame.degrees and recognition.is_sweep(points, station):
-        return Capture(frame, Sensor.SPINNING, f"a few scan lines circle {place}", station)
-    if not frame.degrees and recognition.is_scan(points, station):
-        return Capture(frame, Sensor.SCANNER, f"the rays from {place} are evenly spaced", station)
+    place = "the file's viewpoint" if stations[0].any() else "the origin"
+    if recognition.is_sweep(points, stations[0]):
+        return Capture(frame, Sensor.SPINNING, f"a few scan lines circle {place}", stations)
+    if recognition.is_scan(points, stations[0]):
+        return Capture(frame, Sensor.SCANNER, f"the rays from {place} are evenly spaced", stations)
     return None

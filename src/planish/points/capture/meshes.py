@@ -13,7 +13,7 @@ _MODELLED = 0.05  # the share of such pairs from which a mesh is taken as free o
 _RELAXATIONS = 8
 
 
-class Welded:
+class WeldedMesh:
     """A mesh whose equal vertices are joined, as those of a triangle soup must be."""
 
     def __init__(self, vertices: Array, faces: Array) -> None:

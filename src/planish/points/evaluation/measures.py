@@ -68,7 +68,11 @@ class OnMesh:
         return float(1e5 * (there[1].mean() + self._closest(faces, points, area)[1].mean()))
 
     def uniformity(self) -> list[float]:
-        """PU-GAN's measure times 10, on geodesic disks of each of the `DISK_SHARES` of the area."""
+        """PU-GAN's measure times 10, on geodesic disks of each of the `DISK_SHARES` of the area.
+
+        A disk of n points where m are expected scores (n - m)^2 / m times its clutter: the mean of
+        (d - ideal)^2 / ideal over nearest-neighbour distances d, for a hexagonal lattice's ideal.
+        """
         mesh, shares, (faces, _, spots) = self._mesh, np.array(DISK_SHARES), self._projected
         radii, expected = np.sqrt(shares * mesh.areas.sum() / np.pi), shares * len(spots)
         faces, joined = self._faces.take(faces), connected(mesh)

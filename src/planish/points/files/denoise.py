@@ -17,15 +17,16 @@ from planish.io.frame import frame_of, same_system
 from planish.io.reading import chunks
 from planish.io.writing import Export
 from planish.points.capture.identification import Capture, capture_of
-from planish.points.estimation import Part, estimate_cloud
+from planish.points.estimation import CapturedRows, estimate_cloud
 from planish.points.files.edit import Editor
 from planish.points.files.rewrite import Source, rewrite
 from planish.points.files.summary import Summary
 from planish.points.loading import ModelLike, load_model
 from planish.points.model.estimate import Model
+from planish.points.model.placeholders import sample_of
 from planish.points.model.sensors import Sensor
 from planish.points.options import Options
-from planish.points.tiling.cloud import TiledCloud, sample_of
+from planish.points.tiling.cloud import TiledCloud
 from planish.points.tiling.workers import Workers
 
 
@@ -63,7 +64,7 @@ def denoise_together(
     jobs: Sequence[Job], model: Model, options: Options, workers: Workers, progress: Progress
 ) -> Iterator[tuple[Job, Summary | PlanishError]]:
     """Treat the files as one cloud. One that fails is left out, and the others go on."""
-    if options.outliers != "keep" and not model.finds_strays:
+    if options.outliers != "keep" and not model.finds_outliers:
         raise InputError("this model does not find outliers. The default one does")
     with writing(jobs[0].output), TiledCloud(jobs[0].output.resolve().parent) as cloud:
         sources: dict[Job, Source] = {}
@@ -83,9 +84,11 @@ def denoise_together(
                 (job, InputError(f"cannot denoise {job.input}: {error}")) for job in sources
             )
             return
-        parts = [Part(each.capture, each.start, each.stop) for each in sources.values()]
-        strays = options.outliers != "keep"
-        noise = estimate_cloud(cloud, parts, frame, model, workers, options.noise, strays, progress)
+        parts = [CapturedRows(each.capture, each.start, each.stop) for each in sources.values()]
+        outliers = options.outliers != "keep"
+        noise = estimate_cloud(
+            cloud, parts, frame, model, workers, options.noise, outliers, progress
+        )
         for job, source in sources.items():
             try:
                 if not job.finished:

@@ -17,7 +17,7 @@ from planish.io.output import Extent
 from planish.io.reading import chunks
 from planish.points.api import estimate
 from planish.points.model.estimate import FEWEST
-from planish.points.tiling.cloud import real_points
+from planish.points.model.placeholders import real_points
 
 _PLACES, _AROUND = 96, 1000  # a large file is measured on this many points around each place
 

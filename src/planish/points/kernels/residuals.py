@@ -12,7 +12,7 @@ import numpy as np
 from planish.core.arrays import Array
 from planish.core.jit import inline, kernel
 from planish.core.simd import LANES, load, maximum, minimum, peek, splat, total
-from planish.points.kernels.fits import EDGE_ROWS
+from planish.points.kernels.fits import EDGE_ROWS, offsets
 
 SCALARS = 8
 VECTORS = 8
@@ -45,11 +45,13 @@ def _basis(planes: Array, row: int) -> Any:
 
 @inline
 def _tent(value: Any, peak: float, width: float) -> Any:
+    """1 at `peak`, falling to 0 at `width` from it."""
     return maximum(1 + minimum(value - peak, peak - value) * (1 / width), 0)
 
 
 @inline
 def _squashed(value: float) -> float:
+    """About `value` near 0, and never beyond 2."""
     return value / np.sqrt(1 + value * value / 4)
 
 
@@ -93,7 +95,7 @@ def describe(
         for n in range(0, k, LANES):
             at = row * EDGE_ROWS * k + n
             weight, h = load(edges, at), maximum(minimum(load(heights, n), 5), -5)
-            dx, dy, dz = load(edges, at + k), load(edges, at + 2 * k), load(edges, at + 3 * k)
+            dx, dy, dz = offsets(edges, at, k)
             u = dx * east[0] + dy * east[1] + dz * east[2]
             v = dx * north[0] + dy * north[1] + dz * north[2]
             # The edge's weight falls from 1 at the point to 0 at the search radius.

@@ -32,7 +32,7 @@ class Code(IntEnum):
 
 
 @dataclass(eq=False)
-class Rows:
+class TapeValue:
     """A value for each point. Without an `array`, it exists only while its tape runs."""
 
     shape: tuple[int, ...]  # of one point's value
@@ -42,21 +42,21 @@ class Rows:
 class Tape:
     def __init__(self) -> None:
         self._steps = np.empty((0, 1 + _OPERANDS, 5), np.int64)
-        self._places: dict[Rows, tuple[int, ...]] = {}
+        self._places: dict[TapeValue, tuple[int, ...]] = {}
         self._arrays: list[Array] = []
         self._constants = aligned(0)
         self._scratch = 0
 
-    def add(self, code: Code, width: int, *operands: Rows | Array) -> None:
+    def add(self, code: Code, width: int, *operands: TapeValue | Array) -> None:
         """A step on values `width` channels wide. A plain array is the same for all points."""
         step = np.zeros((1, *self._steps.shape[1:]), np.int64)
         step[0, 0, :2] = code, width
         step[0, 1 : 1 + len(operands)] = [self._place(operand) for operand in operands]
         self._steps = np.concatenate([self._steps, step])
 
-    def _place(self, operand: Rows | Array) -> tuple[int, ...]:
+    def _place(self, operand: TapeValue | Array) -> tuple[int, ...]:
         """Which array; the start, and its step a point; the length, and its step a point."""
-        if not isinstance(operand, Rows):
+        if not isinstance(operand, TapeValue):
             known = self._constants
             self._constants = aligned(known.size + operand.size)
             np.concatenate([known, operand.ravel()], out=self._constants)

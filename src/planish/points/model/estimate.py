@@ -17,7 +17,7 @@ ESTIMATE = np.dtype(
         ("noise", "f4"),  # standard deviation across the surface
         ("spacing", "f4"),  # the mean distance to the four nearest others, once denoised
         ("thickness", "f4"),  # of the denoised neighbourhood, against its size: 0 on a plane
-        ("stray", "f4"),  # the probability that the point is far from any surface or volume
+        ("stray", "f4"),  # the probability that it is an outlier, far from any surface or volume
         ("held", "u4"),  # a `Held`
     ]
 )
@@ -65,7 +65,7 @@ class Model(Protocol):
         """How many steps from neighbour to neighbour a tile must see past its border."""
 
     @property
-    def finds_strays(self) -> bool: ...
+    def finds_outliers(self) -> bool: ...
 
     @property
     def checksum(self) -> str:
@@ -84,5 +84,5 @@ class Adapter:
     whole = property(lambda self: self.model.whole)
     tile = property(lambda self: self.model.tile)
     hops = property(lambda self: self.model.hops)
-    finds_strays = property(lambda self: self.model.finds_strays)
+    finds_outliers = property(lambda self: self.model.finds_outliers)
     checksum = property(lambda self: self.model.checksum)

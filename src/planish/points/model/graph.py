@@ -1,4 +1,4 @@
-"""A stage's neighbour graph, and what the network is told of it."""
+"""A stage's k-nearest-neighbour graph, and the network's inputs on it."""
 
 from dataclasses import dataclass
 
@@ -17,13 +17,13 @@ PRIOR_SCALARS = 6
 class Graph:
     """A row for each point. Lengths are in the row's `scale`, which the first stage sets."""
 
-    scale: Array
-    isolation: Array
-    neighbours: Array
-    edges: Array
-    scalars: Array
-    vectors: Array
-    planes: Array
+    scale: Array  # [n]: half the search radius, in the cloud's unit
+    isolation: Array  # [n]: how many times sparser a point is than its neighbours
+    neighbours: Array  # [n, k]
+    edges: Array  # [n, EDGE_ROWS, k]; this and the rest as `kernels.fits` lists them
+    scalars: Array  # [n, SCALARS]
+    vectors: Array  # [n, 3, VECTORS]
+    planes: Array  # [n, 3, 3]: about n n', for the normal n
 
     @classmethod
     def empty(cls, count: int, k: int) -> "Graph":
@@ -35,23 +35,24 @@ class Graph:
         return Graph(*(array[rows] for array in vars(self).values()))
 
 
-def told(graph: Graph, prior: Array, pool: ThreadPool) -> Array:
+def prior_inputs(graph: Graph, prior: Array, pool: ThreadPool) -> Array:
     """Scalars that set a `PRIOR`, for all points or for each, against each point's surroundings."""
     out, priors = aligned(len(graph.scale), PRIOR_SCALARS), np.broadcast_to(prior, len(graph.scale))
-    pool.each(lambda rows: _tell(graph[rows], priors[rows], out[rows]), len(out))
+    pool.each(lambda rows: _set_prior(graph[rows], priors[rows], out[rows]), len(out))
     return out
 
 
-def _tell(graph: Graph, prior: Array, out: Array) -> None:
+def _set_prior(graph: Graph, prior: Array, out: Array) -> None:
+    """The gains and offsets bring each column near zero mean and unit variance."""
     noise, spacing = (prior[name] / graph.scale for name in ("noise", "spacing"))
     residual, radius = fits.residual_and_radius(graph.scalars)
     columns = [
-        np.full(len(noise), 0.5),
+        np.full(len(noise), 0.5),  # the trust alone
         np.log(np.minimum(noise, 5) + 0.01) + 1.3,
         3 * np.minimum(noise, 2) - 1,
-        np.tanh(2 * np.log((noise + 0.003) / residual)),
+        np.tanh(2 * np.log((noise + 0.003) / residual)),  # against the plane fit's residual
         4 * np.log(np.clip(spacing, 0.15, 2)) + 2,
-        2 * np.tanh(2 * np.log(3 * spacing / radius + 1e-6)),
+        2 * np.tanh(2 * np.log(3 * spacing / radius + 1e-6)),  # against the search radius
     ]
     np.multiply(np.array(columns), prior["trust"], out=out.T)
 

@@ -1,10 +1,10 @@
-"""The denoising network, written once for inference and for training.
+"""The denoising network, after PD-LTS (Mao and others, 2024), for inference and for training.
 
 Each point carries scalars [n, S] and vectors [n, 3, V]. Vectors are only ever mixed, or stretched
-by scalars, so the network turns with the cloud and knows no axes. It runs in stages, each on a new
-neighbour graph of the points as moved so far:
+by scalars, so the network is O(3)-equivariant. It runs in stages, each on a new k-nearest-neighbour
+graph of the points as moved so far:
 
-1. Plane fits and graph convolutions update the scalars and vectors.
+1. Plane fits and message passing update the scalars and vectors.
 2. An invertible network, steered by the scalars, maps the vectors to a latent space.
 3. The latent's noise channels are set to zero, and the inverse brings it back. The change in the
    first two channels is the point's move: one in any direction, one along the local normal.
@@ -28,8 +28,8 @@ from planish.points.model.graph import (
     RayInputs,
     connect,
     moved,
+    prior_inputs,
     residual_inputs,
-    told,
     vertex_normals,
 )
 
@@ -43,14 +43,14 @@ _DEEPEST = 100
 class Architecture:
     """The network's sizes. Widths and neighbour counts are multiples of 16."""
 
-    neighbours: tuple[int, ...] = (32, 32, 32, 32)  # one entry a stage
-    layers: tuple[int, ...] = (2, 2, 2, 2)
-    scalars: int = 48
-    vectors: int = 16
-    edges: int = 32
-    hidden: int = 64
-    informed: bool = False  # whether it can be told a cloud's noise and spacing
-    sensors: bool = False  # whether it can be told each point's sensor and ray
+    neighbours: tuple[int, ...] = (32, 32, 32, 32)  # k, with one entry a stage
+    layers: tuple[int, ...] = (2, 2, 2, 2)  # rounds of message passing, likewise
+    scalars: int = 48  # S
+    vectors: int = 16  # V
+    edges: int = 32  # channels of a message
+    hidden: int = 64  # of the update's MLP
+    informed: bool = False  # whether it takes a prior on a cloud's noise and spacing
+    sensors: bool = False  # whether it takes each point's sensor and ray
     checks: bool = False  # whether later stages see the statistics of the residuals
 
     def __post_init__(self) -> None:
@@ -73,7 +73,7 @@ class Architecture:
         return cls(**frozen)
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """The name and shape of every weight."""
+        """The name and shape of every weight. The names are part of the model format."""
         s, v, e, h = self.scalars, self.vectors, self.edges, self.hidden
         layer = {
             "key": (s, e),
@@ -112,6 +112,8 @@ class Architecture:
 
 
 class Backend(Protocol):
+    """The operations that the network is made of. A `Tensor` has a row for each point."""
+
     @property
     def keeps_graphs(self) -> bool:
         """Whether a graph is needed after its stage, so that its memory cannot be reused."""
@@ -135,9 +137,11 @@ class Backend(Protocol):
     ) -> tuple[Tensor, Tensor]:
         """See `kernels.edges`. `key` and `shift` must be held."""
 
-    def dot(self, a: Tensor, b: Tensor) -> Tensor: ...
+    def dot(self, a: Tensor, b: Tensor) -> Tensor:
+        """The inner products [n, V] of two sets of vectors [n, 3, V]."""
 
-    def stretch(self, vectors: Tensor, factors: Tensor, add: Tensor = None) -> Tensor: ...
+    def stretch(self, vectors: Tensor, factors: Tensor, add: Tensor = None) -> Tensor:
+        """`add` + `vectors` [n, 3, V], each channel scaled by `factors` [n, V]."""
 
     def tanh(self, x: Tensor) -> Tensor: ...
 
@@ -153,13 +157,13 @@ class Backend(Protocol):
 
 # Scalar channels that training teaches to mean something.
 NOISE_CHANNEL = 0  # log(noise / scale + NOISE_FLOOR) + NOISE_SHIFT
-STRAY_CHANNEL = 1  # logit + LOGIT_SHIFT
+OUTLIER_CHANNEL = 1  # logit + LOGIT_SHIFT
 VOLUME_CHANNEL = 2  # the same, for lying in foliage or another volume
 NOISE_FLOOR, NOISE_SHIFT, LOGIT_SHIFT = 0.01, 2.0, 4.0
 
 
 @dataclass
-class Stage:
+class StageResult:
     """What a stage leaves. The next may overwrite all but the points."""
 
     points: Array
@@ -176,7 +180,7 @@ def run(
     ops: Backend,
     prior: Array | None = None,
     context: Array | None = None,
-) -> Iterator[Stage]:
+) -> Iterator[StageResult]:
     """`measured` holds distinct, finite float64 points in `spatial_order`.
 
     A `prior` whose trust is 0 is the same as none, and so is a `CONTEXT` of unknown sensors.
@@ -189,7 +193,9 @@ def run(
         scalars = ops.linear(ops.tensor(graph.scalars), w["scalars"], scalars)
         vectors = ops.linear(ops.tensor(graph.vectors), w["vectors"], vectors)
         if prior is not None:
-            scalars = ops.linear(ops.tensor(told(graph, prior, ops.pool)), w["prior"], scalars)
+            scalars = ops.linear(
+                ops.tensor(prior_inputs(graph, prior, ops.pool)), w["prior"], scalars
+            )
         if architecture.checks and stage:
             statistics = map(ops.tensor, residual_inputs(graph, points, measured, ops.pool))
             scalars = ops.linear(next(statistics), w["residual_scalars"], scalars)
@@ -206,30 +212,43 @@ def run(
         move = ops.project(ops.tensor(graph.planes), _denoised(ops, w, scalars, vectors), vectors)
         scalars, vectors, move = ops.hold(graph, scalars=scalars, vectors=vectors, move=move)
         points = moved(points, ops.array(move), projections, graph, ops.pool)
-        yield Stage(points, graph, scalars, move, projections)
+        yield StageResult(points, graph, scalars, move, projections)
 
 
 def within(weights: Weights, prefix: str) -> Weights:
+    """The weights whose names start with `prefix`, under the rest of their names."""
     return {name.removeprefix(prefix): w for name, w in weights.items() if name.startswith(prefix)}
 
 
 def _layer(
     ops: Backend, w: Weights, graph: Graph, scalars: Tensor, vectors: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Hear the neighbours, then let scalars and vectors act on each other."""
-    news = ops.hold(graph, key=ops.linear(scalars, w["key"]), shift=ops.linear(vectors, w["shift"]))
+    """One round of O(3)-equivariant message passing, on scalars [n, S] and vectors [n, 3, V].
+
+    The messages and their aggregation are in `kernels.edges`. The update is gated as in PaiNN
+    (Schütt and others, 2021): inner products of vectors feed the scalars, which rescale vectors.
+    """
+    key, shift = ops.linear(scalars, w["key"]), ops.linear(vectors, w["shift"])
+    key, shift = ops.hold(graph, key=key, shift=shift)
     query, probe = ops.linear(scalars, w["query"], w["query_bias"]), ops.linear(vectors, w["probe"])
-    heard, pulls = ops.convolve(graph, news[0], news[1], query, probe, w["mix"])
-    vectors = ops.linear(pulls, w["gather"], vectors)
-    turned = ops.linear(vectors, w["turn"])
-    hidden = ops.linear(heard, w["heard"], ops.linear(scalars, w["own"], w["hidden_bias"]))
-    hidden = ops.linear(ops.tanh(ops.dot(vectors, turned)), w["angles"], hidden, relu=True)
+    scalar_messages, vector_messages = ops.convolve(graph, key, shift, query, probe, w["mix"])
+
+    vectors = ops.linear(vector_messages, w["gather"], add=vectors)
+    mixed = ops.linear(vectors, w["turn"])
+    invariants = ops.tanh(ops.dot(vectors, mixed))
+    hidden = ops.linear(scalars, w["own"], add=w["hidden_bias"])
+    hidden = ops.linear(scalar_messages, w["heard"], add=hidden)
+    hidden = ops.linear(invariants, w["angles"], add=hidden, relu=True)
     gate = ops.tanh(ops.linear(hidden, w["gate"]))
-    return ops.linear(hidden, w["update"], scalars), ops.stretch(turned, gate, vectors)
+    return ops.linear(hidden, w["update"], add=scalars), ops.stretch(mixed, gate, add=vectors)
 
 
 def _denoised(ops: Backend, w: Weights, scalars: Tensor, vectors: Tensor) -> Tensor:
-    """Encode the vectors, drop the noise channels, and decode."""
+    """Encode the vectors [n, 3, V], zero the latent's noise half, and decode.
+
+    The flow is two layers, each a scaling of the channels by the scalars and then a rotation of
+    them, so its inverse has a closed form.
+    """
     logs = [ops.tanh(ops.linear(scalars, w[f"flow{index}.stretch"])) for index in (0, 1)]
     first, second = (ops.orthogonal(w[f"flow{index}.rotation"]) for index in (0, 1))
     signal = second[:, : len(second) // 2]  # the rotation into the channels that are kept

@@ -1,4 +1,4 @@
-"""What a whole cloud says about its noise and spacing, from a first pass of the model.
+"""A global prior on noise and spacing: quantiles of a first pass's estimates over the whole cloud.
 
 Two close walls look like one with more noise and twice the points. So the sparsest and least noisy
 parts of an evenly sampled cloud show what a single wall looks like.
@@ -16,6 +16,7 @@ PRIOR = np.dtype([("noise", "f4"), ("spacing", "f4"), ("trust", "f4")])
 LEAST_NOISE = 0.01  # spacings, which are added to a prior's noise
 
 _HOPS = 32  # over which estimates are averaged
+_OWN = 0.05  # a point's own weight in that average
 _STEP = 0.002  # between logarithms in the histograms
 _LOGS = np.arange(-45, 36, _STEP)  # all lengths that the search can tell apart
 _QUIET, _SPARSE = 0.15, 0.97  # the quantiles of noise and spacing that stand for a single wall
@@ -24,8 +25,8 @@ _NEAR = 0.035  # how much denser, as a logarithm of the spacing, a part may be a
 _ALIKE = (0.05, 0.1)  # the share of such parts, over which trust rises from none to full
 
 
-class Census:
-    """Gathered tile by tile, and the same for any tiles."""
+class PriorHistogram:
+    """Histograms of log noise and log spacing, gathered tile by tile, and alike for any tiles."""
 
     def __init__(self) -> None:
         self._counts = np.zeros((2, len(_LOGS)))
@@ -36,6 +37,7 @@ class Census:
         logs = np.log(np.column_stack([estimates["noise"] + LEAST_NOISE * spacing, spacing]))
         logs = _averaged(logs, points, pool)[:own]
         weights = 1 - estimates["stray"][:own]
+        # Each value is shared between its two nearest bins, so that the prior is continuous.
         for counts, values in zip(self._counts, logs.T, strict=True):
             place = np.clip((values.astype(float) - _LOGS[0]) / _STEP, 0, len(_LOGS) - 2)
             below, share = place.astype(int), place % 1
@@ -44,11 +46,11 @@ class Census:
 
     def prior(self) -> Array:
         """A `PRIOR`. Its trust is 0 unless much of the cloud has one spacing."""
-        noises, spacings = (self._counts.cumsum(1) - self._counts / 2) / (
-            self._counts[0].sum() or 1
-        )
+        total = self._counts[0].sum() or 1
+        noises, spacings = (self._counts.cumsum(1) - self._counts / 2) / total  # the two CDFs
         noise, spacing = np.interp(_QUIET, noises, _LOGS), np.interp(_SPARSE, spacings, _LOGS)
-        trust = np.interp(_SPARSE - np.interp(spacing - _NEAR, _LOGS, spacings), _ALIKE, (0, 1))
+        alike = _SPARSE - np.interp(spacing - _NEAR, _LOGS, spacings)
+        trust = np.interp(alike, _ALIKE, (0, 1))
         return np.array((np.exp(noise), np.exp(spacing) / _SPACING_GAIN, trust), PRIOR)
 
 
@@ -74,6 +76,7 @@ def _averaged(values: Array, points: Array, pool: ThreadPool) -> Array:
 
 @kernel
 def _weigh(points: Array, found: Array, radius: Array, out: Array, start: int, stop: int) -> None:
+    """The Epanechnikov weight of each neighbour in `found` [n, k], for those rows."""
     for i in range(start, stop):
         for n, j in enumerate(found[i]):
             squared = 0.0
@@ -84,8 +87,9 @@ def _weigh(points: Array, found: Array, radius: Array, out: Array, start: int, s
 
 @kernel
 def _hop(found: Array, weights: Array, values: Array, out: Array, start: int, stop: int) -> None:
+    """One step of diffusion: the weighted mean of the neighbours' `values` [n, 2]."""
     for i in range(start, stop):
-        mass, a, b = 0.05, 0.05 * values[i, 0], 0.05 * values[i, 1]
+        mass, a, b = _OWN, _OWN * values[i, 0], _OWN * values[i, 1]
         for n in range(found.shape[1]):
             j, weight = found[i, n], weights[i, n]
             mass, a, b = mass + weight, a + weight * values[j, 0], b + weight * values[j, 1]

@@ -1,4 +1,4 @@
-"""The kinds of sensor, and what a model is told of each point beside its position."""
+"""The kinds of sensor, and what a model knows of each point beside its position."""
 
 from enum import IntEnum
 
@@ -31,6 +31,7 @@ CONTEXT = np.dtype(
         ("sensor", "u1"),
         ("held", "u1"),  # a `Held`, where the file shows that the point must stay
         ("group", "u2"),  # points of different groups, such as classes, share no surface
+        ("scan", "u2"),  # which of its file's stations it was measured from
     ]
 )
 

@@ -17,6 +17,7 @@ _MOST_ITERATIONS = 100
 
 
 def _contraction(w: Weights) -> Callable[[Tensor], Tensor]:
+    """An MLP on rows [n, c] with spectral normalisation and LipSwish, so that it is 1-Lipschitz."""
     steps: list[tuple[Tensor, Tensor | None]] = []
     for index in range(6):
         if (beta := w.get(f"{index}.beta")) is not None:
@@ -37,7 +38,10 @@ def _contraction(w: Weights) -> Callable[[Tensor], Tensor]:
 
 
 def _monotone(inner: Callable[[Tensor], Tensor], x: Tensor, sign: int) -> Tensor:
-    """Solve w = sqrt(2) x - sign inner(w). The opposite sign undoes the result."""
+    """A monotone block (Ahn and others, 2022): the Cayley operator of the contraction `inner`.
+
+    Fixed-point iteration solves w = sqrt(2) x - sign inner(w). The opposite sign is the inverse.
+    """
     start = w = sqrt(2) * x
     for _ in range(_MOST_ITERATIONS):
         last, w = w, start - sign * inner(w)
@@ -48,7 +52,7 @@ def _monotone(inner: Callable[[Tensor], Tensor], x: Tensor, sign: int) -> Tensor
 
 
 class Flow:
-    """`features[l]`, where there is one, is added before layer l."""
+    """Maps augmented points [n, c] to the latent space. `features[l]` is added before layer l."""
 
     def __init__(self, weights: Weights) -> None:
         self.layers: list[list[tuple[Callable[[Tensor], Tensor], Weights]]] = []

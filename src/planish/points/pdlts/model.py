@@ -24,7 +24,7 @@ class PdltsModel:
     whole: ClassVar = 65_536
     tile: ClassVar = 10_000
     hops: ClassVar = 4
-    finds_strays: ClassVar = False
+    finds_outliers: ClassVar = False
 
     weights: dict[str, Tensor]
     device: str = "cpu"

@@ -83,6 +83,8 @@ def _graph(patches: Tensor) -> Tensor:
 
 
 def _augment(w: Weights, points: Tensor, graph: Tensor, rows: Tensor | slice) -> Tensor:
+    """The further dimensions of those rows: an EdgeConv on `graph` [n, k], plus a per-point MLP."""
+
     def linear(index: int, x: Tensor) -> Tensor:
         return functional.linear(x, w[f"linear{index}.weight"], w[f"linear{index}.bias"])
 
@@ -101,6 +103,7 @@ def _folded(unit: Weights, training: bool) -> tuple[Tensor, Tensor]:
 
 
 def _normalised(unit: Weights, x: Tensor, training: bool) -> Tensor:
+    """BatchNorm by the batch's statistics. Outside training, `_folded` has applied it."""
     if not training:
         return x
     w = within(unit, "1.")
@@ -109,7 +112,10 @@ def _normalised(unit: Weights, x: Tensor, training: bool) -> Tensor:
 
 
 def _convolve(units: list[Weights], h: Tensor, graph: Tensor, training: bool) -> Tensor:
-    """One or two units on the edges [h_i, h_j - h_i], then the maximum over j."""
+    """EdgeConv (Wang and others, 2019) of the features `h` [n, c] on `graph` [n, k].
+
+    One or two linear layers with BatchNorm on [h_i, h_j - h_i], then the maximum over j.
+    """
     matrix, bias = _folded(units[0], training)
     centre, offset = matrix.chunk(2, 1)
     own, other = functional.linear(h, centre - offset, bias), functional.linear(h, offset)

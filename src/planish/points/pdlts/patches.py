@@ -1,4 +1,4 @@
-"""The paper's protocol: overlapping patches, each point answered by its most central one."""
+"""The paper's protocol: overlapping patches, each point denoised by its most central one."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,7 +17,7 @@ _BATCH = {"cpu": 8, "cuda": 64}
 
 
 def cover(points: Array) -> tuple[Array, Array]:
-    """The rows of each patch, seed first, and the patch that answers for each point.
+    """The rows of each patch, seed first, and the patch that denoises each point.
 
     Seeds come from farthest-point sampling. It goes on past the paper's count, over the points that
     are in no patch, until there are none.
@@ -48,7 +48,7 @@ def moves(weights: Weights, points: Array, threads: int) -> Array:
     result = np.empty_like(points)
 
     @torch.no_grad()
-    def answer(first: int) -> None:
+    def denoise_batch(first: int) -> None:
         rows = patches[first : first + _BATCH[device.type]]
         won = np.flatnonzero(owner[rows] == first + np.arange(len(rows))[:, None])
         if len(won):
@@ -58,5 +58,5 @@ def moves(weights: Weights, points: Array, threads: int) -> Array:
             result[rows.ravel()[won]] = move.cpu().numpy()
 
     with one_torch_thread(), ThreadPoolExecutor(threads) as pool:
-        list(pool.map(answer, range(0, len(patches), _BATCH[device.type])))
+        list(pool.map(denoise_batch, range(0, len(patches), _BATCH[device.type])))
     return result * radius

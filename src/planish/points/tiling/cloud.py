@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from copy import deepcopy
-from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -16,40 +15,27 @@ from planish.core.progress import Progress, no_progress
 from planish.core.threads import SERIAL, ThreadPool, in_parallel
 from planish.geometry.kernels.order import distinct
 from planish.geometry.sampling import Sample
-from planish.points.denoiser import GraphModel
 from planish.points.model.estimate import ESTIMATE, FEWEST, Held, Model, hold, unseen
-from planish.points.model.prior import Census
+from planish.points.model.placeholders import usable_and_zero
 from planish.points.model.sensors import CONTEXT
-from planish.points.tiling.index import Index, Tile, Whole, prepared
+from planish.points.tiling.index import SingleTile, Tile, TileIndex, prepared
 from planish.points.tiling.partition import Cut, by_tile, cells, cuts
 from planish.points.tiling.spool import XYZ, Spool
 from planish.points.tiling.workers import Workers
 
 MOST = 2_000_000_000  # rows are counted in 32 bits
-_HUGE = 1e15  # larger coordinates are placeholders
 _CHUNK = 1 << 19
 _AT_ONCE = 8  # tiles that are sorted in parallel
 
 Runs = list[tuple[int, int]]  # of rows: the start and stop of each
 Revision = Callable[[Array, Array, Array], None]  # of points, their context and their estimates
+# Of a tile's points and estimates, how many of them come before its overlap, and the threads.
+Observer = Callable[[Array, Array, int, ThreadPool], None]
 
 
-def measured(points: Array) -> tuple[Array, Array]:
-    """Which rows hold numbers that can be coordinates, and which are (0, 0, 0)."""
-    sizes = np.abs(points)
-    largest = np.maximum(np.maximum(sizes[:, 0], sizes[:, 1]), sizes[:, 2])
-    return largest < _HUGE, largest == 0
-
-
-def real_points(points: Array) -> Array:
-    """`points` without the rows that may be placeholders."""
-    usable, zeros = measured(points)
-    return points[usable & ~zeros]
-
-
-def sample_of(points: Array) -> Array:
-    """Up to about 100,000 of the `real_points`."""
-    return real_points(points[:: 1 + len(points) // 100_000])
+def _spans(start: int, stop: int, size: int | None = None) -> Runs:
+    size = size or _CHUNK
+    return [(at, min(at + size, stop)) for at in range(start, stop, size)]
 
 
 def _taken(context: Array) -> Array:
@@ -58,17 +44,23 @@ def _taken(context: Array) -> Array:
 
 
 class TiledCloud(ExitStack):
-    """Holds a tile in memory and the rest in `folder`, or everything in memory if that is None."""
+    """Holds a tile in memory and the rest in `folder`, or everything in memory if that is None.
+
+    Its steps are `add`, `partition`, `run`, `restore_order`, and then `revise` and `read`.
+    """
 
     def __init__(self, folder: Path | None) -> None:
         super().__init__()
         self._folder = folder
         self._points, self._contexts = self._spool(XYZ), self._spool(CONTEXT)
         self._estimates = self._spool(ESTIMATE)
-        self._zeros, self.has_context = 0, False
+        self._order = self._spool(np.int32)  # in each chunk, its rows in the tiles' order, then -1
+        self._zeros, self._has_sensor, self._groups = 0, False, set[int]()
         self.sample = Sample(100_000)  # of the usable points
-        self._tiles: Index | Whole = Whole(Tile(np.empty((0, 3)), None))
-        self._pool = SERIAL
+        self._tiles: TileIndex | SingleTile = SingleTile(Tile(np.empty((0, 3)), None))
+        self._runs: list[Runs] = []  # of each tile, in that order
+        self._pool, self._workers = SERIAL, Workers(1)
+        self._progress: Progress = no_progress
 
     def _spool(self, dtype: DTypeLike) -> Spool:
         return self.enter_context(closing(Spool(dtype, self._folder)))
@@ -81,12 +73,13 @@ class TiledCloud(ExitStack):
         if len(self) + len(points) > MOST:
             raise InputError(f"one cloud can have at most {MOST:,} points")
         context = np.zeros(len(points), CONTEXT) if context is None else context
-        usable, zeros = measured(points)
+        usable, zeros = usable_and_zero(points)
         context["held"][~usable] = Held.NO_COORDINATES
         self._zeros += int(zeros.sum())
         self._points.append(points)
         self._contexts.append(context)
-        self.has_context |= bool(context["sensor"].any() or context["group"].any())
+        self._has_sensor |= bool(context["sensor"].any())
+        self._groups.update(np.flatnonzero(np.bincount(context["group"][_taken(context)])).tolist())
         self.sample.add(points, _taken(context) & ~zeros)
 
     @contextmanager
@@ -100,32 +93,40 @@ class TiledCloud(ExitStack):
             self._zeros, self.sample = zeros, sample
             raise
 
-    def estimate(
+    def partition(
         self,
         model: Model,
         workers: Workers,
         metric: Callable[[Array], Array] = np.asarray,
         progress: Progress = no_progress,
     ) -> None:
-        """Run the model on the points as `metric` maps them."""
-        chunks = [(at, min(at + _CHUNK, len(self))) for at in range(0, len(self), _CHUNK)]
-        order, cut = self._spool(np.int32), self._cuts(model, metric)
+        """Cut the points, as `metric` maps them, into tiles of the size that `model` takes."""
+        self._workers, self._progress = workers, progress
         self._pool = self.enter_context(ThreadPool(workers.threads))
-        grouped = self._spool(XYZ), self._spool(CONTEXT)
+        cut, grouped = self._cuts(model, metric), (self._spool(XYZ), self._spool(CONTEXT))
         with closing(grouped[0]), closing(grouped[1]):
-            by_cell = self._group(chunks, cut, metric, grouped, order, progress)
-            self._tiles = self._sorted(cut, by_cell, grouped, progress)
-        if self._enough:
-            run = partial(self._pass, list(by_cell.values()), workers, progress)
-            if isinstance(model, GraphModel) and model.architecture.informed:
-                run("denoising", model, census := Census())
-                if (prior := census.prior())["trust"]:
-                    run("refining", replace(model, prior=prior))
-            else:
-                run("denoising", model)
-        for start, stop in chunks:
-            estimates, rows = unseen(stop - start, Held.TOO_FEW), order.read(start, stop)
-            if self._enough:
+            by_cell = self._group(cut, metric, grouped)
+            self._tiles, self._runs = self._indexed(cut, by_cell, grouped), list(by_cell.values())
+
+    def run(self, stage: str, model: Model, observer: Observer | None = None) -> None:
+        """Estimate every tile with its overlap. The estimates are stored in the tiles' order."""
+        self._progress(stage, done := 0, len(self))
+        tiles = self._tiles.with_overlap(model.hops, model.tile // 2, self._pool)
+        for tile, (points, estimates) in enumerate(self._workers.estimate(model, tiles)):
+            places, at = self._tiles.places(tile), 0
+            if observer:
+                observer(points, estimates, places.max() + 1, self._pool)
+            rows = self._pool.take(estimates, places)
+            for start, stop in self._runs[tile]:
+                self._estimates.write(start, rows[at : at + stop - start])
+                at += stop - start
+            self._progress(stage, done := done + len(rows), len(self))
+
+    def restore_order(self) -> None:
+        """After the last `run`: give each row its estimate, and hold those that must stay."""
+        for start, stop in _spans(0, len(self)):
+            estimates, rows = unseen(stop - start, Held.TOO_FEW), self._order.read(start, stop)
+            if self.has_enough:
                 rows = rows[rows >= 0]
                 estimates.put(rows, self._estimates.read(start, start + len(rows)))
             held = self._contexts.read(start, stop)["held"]
@@ -133,21 +134,25 @@ class TiledCloud(ExitStack):
             self._estimates.write(start, estimates)
 
     @property
-    def _enough(self) -> bool:
+    def has_context(self) -> bool:
+        """Whether any point's sensor is known, or the points fall into several groups."""
+        return self._has_sensor or len(self._groups) > 1
+
+    @property
+    def has_enough(self) -> bool:
+        """Of a partitioned cloud: whether it has enough distinct points to be denoised."""
         return self._tiles.size >= FEWEST
 
     @cached_property
     def spacing(self) -> float:
-        """Of an estimated cloud. NaN if it has too few points."""
-        return self._tiles.spacing(self._pool) if self._enough else np.nan
+        """The median distance to the nearest other point. NaN if it has too few points."""
+        return self._tiles.spacing(self._pool) if self.has_enough else np.nan
 
-    def _sorted(
-        self,
-        cut: Cut | None,
-        by_cell: dict[int, Runs],
-        grouped: tuple[Spool, Spool],
-        progress: Progress,
-    ) -> Index | Whole:
+    def _indexed(
+        self, cut: Cut | None, by_cell: dict[int, Runs], grouped: tuple[Spool, Spool]
+    ) -> TileIndex | SingleTile:
+        """Free each tile of duplicates, and put it in spatial order."""
+
         def gathered(spool: Spool, runs: Runs) -> Array:
             return np.concatenate([spool.read(*run) for run in runs])
 
@@ -157,78 +162,51 @@ class TiledCloud(ExitStack):
 
         members = map(tile, by_cell.values())
         if cut is None and by_cell:
-            return Whole(next(members))
-        index, corners = Index(self._spool), cells(cut, np.array([[-np.inf] * 3, [np.inf] * 3]))
+            return SingleTile(next(members))
+        index, corners = TileIndex(self._spool), cells(cut, np.array([[-np.inf] * 3, [np.inf] * 3]))
         ready = in_parallel(prepared, members, min(self._pool.size, _AT_ONCE))
         for cell, (part, places) in zip(by_cell, ready, strict=True):
             index.add(part, places, corners[cell])
-            progress("sorting", index.size, len(self))
+            self._progress("sorting", index.size, len(self))
         return index
 
-    def _pass(
-        self,
-        runs: list[Runs],
-        workers: Workers,
-        progress: Progress,
-        stage: str,
-        model: Model,
-        census: Census | None = None,
-    ) -> None:
-        """Estimate every tile, and store its rows at its `runs`."""
-        progress(stage, done := 0, len(self))
-        tiles = self._tiles.with_overlap(model.hops, model.tile // 2, self._pool)
-        for tile, (points, estimates) in enumerate(workers.estimate(model, tiles)):
-            places = self._tiles.places(tile)
-            if census:
-                census.add(points, estimates, places.max() + 1, self._pool)
-            rows = self._pool.take(estimates, places)
-            sizes = np.cumsum([stop - start for start, stop in runs[tile]])
-            for (start, _), part in zip(runs[tile], np.split(rows, sizes), strict=False):
-                self._estimates.write(start, part)
-            progress(stage, done := done + len(rows), len(self))
-
-    def revise(self, revision: Revision, start: int, stop: int, size: int = _CHUNK) -> None:
+    def revise(self, revision: Revision, start: int, stop: int, size: int | None = None) -> None:
         """Let `revision` change the estimates of those rows, `size` at a time."""
-        for at in range(start, stop, size):
-            rows = at, min(at + size, stop)
-            points, estimates = self.read(*rows)
-            revision(points, self._contexts.read(*rows), estimates)
-            self._estimates.write(at, estimates)
+        for span in _spans(start, stop, size):
+            points, estimates = self.read(*span)
+            revision(points, self._contexts.read(*span), estimates)
+            self._estimates.write(span[0], estimates)
 
     def _cuts(self, model: Model, metric: Callable[[Array], Array]) -> Cut | None:
+        """A k-d partition, from the sample. None if the model can take the cloud whole."""
         sample = metric(self.sample.rows) if len(self) > model.whole else np.empty((0, 3))
         sample = sample[distinct(sample)[0]]
         count = len(sample) / self.sample.share
         return cuts(sample, 1 if count <= model.whole else int(np.ceil(count / model.tile)))
 
     def _group(
-        self,
-        chunks: Runs,
-        cut: Cut | None,
-        metric: Callable[[Array], Array],
-        grouped: tuple[Spool, Spool],
-        order: Spool,
-        progress: Progress,
+        self, cut: Cut | None, metric: Callable[[Array], Array], grouped: tuple[Spool, Spool]
     ) -> dict[int, Runs]:
         """Sort each chunk's usable rows by tile, and return the runs of each tile that has any."""
         runs: dict[int, Runs] = {}
-        for start, stop in chunks:
+        for start, stop in _spans(0, len(self)):
             points, context = self._points.read(start, stop), self._contexts.read(start, stop)
             if self._zeros > 1:  # one point may lie there, but a pile is a scanner's "no return"
-                context["held"][measured(points)[1]] = Held.NO_COORDINATES
+                context["held"][usable_and_zero(points)[1]] = Held.NO_COORDINATES
                 self._contexts.write(start, context)
             rows = np.flatnonzero(_taken(context))
             points = metric(points.take(rows, 0))
             tiles, at = by_tile(cut, points, np.arange(len(rows))), start
             for tile, members in enumerate(tiles):
                 if len(members):
-                    runs.setdefault(tile, []).append((at, at := at + len(members)))
+                    runs.setdefault(tile, []).append((at, at + len(members)))
+                    at += len(members)
             members = np.concatenate(tiles)
             grouped[0].write(start, self._pool.take(points, members))
             if self.has_context:
                 grouped[1].write(start, self._pool.take(context, rows[members]))
-            order.append(np.concatenate([rows[members], np.full(stop - at, -1)]))
-            progress("tiling", stop, len(self))
+            self._order.append(np.concatenate([rows[members], np.full(stop - at, -1)]))
+            self._progress("tiling", stop, len(self))
         return dict(sorted(runs.items()))
 
     def read(self, start: int, stop: int) -> tuple[Array, Array]:
@@ -237,6 +215,5 @@ class TiledCloud(ExitStack):
 
     def chunks(self, start: int, stop: int) -> Iterator[tuple[Array, Array, Array]]:
         """The points, their context and their estimates."""
-        for at in range(start, stop, _CHUNK):
-            rows = at, min(at + _CHUNK, stop)
-            yield self._points.read(*rows), self._contexts.read(*rows), self._estimates.read(*rows)
+        for span in _spans(start, stop):
+            yield self._points.read(*span), self._contexts.read(*span), self._estimates.read(*span)

@@ -1,4 +1,4 @@
-"""The distinct points of all tiles under one search tree, from which a tile gets its overlap."""
+"""The distinct points of all tiles under one search tree, which gives each tile its overlap."""
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
@@ -39,7 +39,9 @@ def prepared(tile: Tile) -> tuple[Tile, Array]:
     return tile.take(firsts.take(order)), ranks.take(places)
 
 
-class Index:
+class TileIndex:
+    """Tiles one after another, as the leaves of one bounding volume hierarchy."""
+
     def __init__(self, spool: Callable[[DTypeLike], Spool]) -> None:
         self._leaves, self._places = spool((np.float64, (3, LANES))), spool(np.int32)
         self._contexts = spool(CONTEXT)  # in the order of the leaves
@@ -80,7 +82,7 @@ class Index:
         Counting hops rather than distance gives sparse and dense parts the context that each needs.
         """
         for (tree, start, stop, own), cell in zip(self._tiles(), self._cells, strict=True):
-            frontier = start + _near_border(own, cell, -start % _RUN)
+            frontier = start + _near_border(own, cell, first=-start % _RUN)
             overlap = frontier[:0]
             for _ in range(hops):
                 found = tree.nearest(tree.points(frontier), _NEIGHBOURS + 1, pool=pool)[0]
@@ -104,8 +106,8 @@ class Index:
         return self._places.read(self._added[tile], self._added[tile + 1])
 
 
-class Whole:
-    """The `Index` of a single tile. It keeps its order, in which PD-LTS picks its seeds."""
+class SingleTile:
+    """The `TileIndex` of a single tile. It keeps its order, in which PD-LTS picks its seeds."""
 
     def __init__(self, tile: Tile) -> None:
         firsts, self._places = distinct(tile.points)

@@ -1,4 +1,4 @@
-"""Cutting space into tiles that hold about equally many points."""
+"""A k-d partition of space into tiles that hold about equally many points."""
 
 from dataclasses import dataclass
 
@@ -18,9 +18,10 @@ class Cut:
 
 
 def cuts(sample: Array, tiles: int) -> Cut | None:
+    """Split `sample` [n, 3] at a quantile of its longest axis, until there are that many tiles."""
     if tiles < 2 or len(sample) < 2:
         return None
-    low, high = np.percentile(sample, [5, 95], axis=0)  # a few strays do not make an axis long
+    low, high = np.percentile(sample, [5, 95], axis=0)  # a few outliers do not make an axis long
     axis = int(np.argmax(high - low))
     at = float(np.quantile(sample[:, axis], tiles // 2 / tiles))
     below = sample[:, axis] < at

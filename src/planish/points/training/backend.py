@@ -19,6 +19,8 @@ def _array(tensor: Tensor) -> Array:
 
 
 class _Linear(torch.autograd.Function):
+    """This and the classes below are the `Backend` operations of their names."""
+
     @staticmethod
     def forward(context: Any, x: Tensor, w: Tensor, add: Tensor | None, relu: bool) -> Tensor:
         context.x, context.w = _array(x), _array(w)

@@ -1,5 +1,6 @@
 """One training example: a piece of a cloud as measured, and the truth about each point."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from planish.points.model.sensors import CONTEXT, Sensor, context_of
 from planish.points.training.shapes import Surface
 from planish.simulation.variates import Rng, log_uniform
 
-COLUMNS = ("noisy", "clean", "normals", "noise", "stray", "in_volume", "context")
+_COLUMNS = ("noisy", "clean", "normals", "noise", "outlier", "in_volume", "context")
 
 
 @dataclass
@@ -21,7 +22,7 @@ class Crop:
     clean: Array
     normals: Array  # zero off a surface
     noise: Array  # standard deviation across the surface
-    stray: Array
+    outlier: Array
     in_volume: Array
     context: Array
     spacing: float | None = None  # of the whole shape, if its clean points are evenly spaced
@@ -36,18 +37,25 @@ class Crop:
         noisy: Array,
         clean: Array,
         noise: float = 0,
-        stray: bool = False,
+        outlier: bool = False,
         volume: bool = False,
     ) -> "Crop":
         """With more points that belong to no surface."""
         more = Crop.of(noisy, clean, np.zeros_like(clean), noise)
-        more.stray, more.in_volume = more.stray | stray, more.in_volume | volume
-        joined = {n: np.concatenate([getattr(self, n), getattr(more, n)]) for n in COLUMNS}
-        return Crop(**joined, spacing=self.spacing)
+        more.outlier, more.in_volume = more.outlier | outlier, more.in_volume | volume
+        return Crop.join([self, more])
+
+    @classmethod
+    def join(cls, crops: Sequence["Crop"]) -> "Crop":
+        """With the first one's `spacing`."""
+        columns = {name: np.concatenate([getattr(c, name) for c in crops]) for name in _COLUMNS}
+        return cls(**columns, spacing=crops[0].spacing)
+
+    def take(self, rows: Array) -> "Crop":
+        return replace(self, **{name: getattr(self, name)[rows] for name in _COLUMNS})
 
     def without(self, rows: Array) -> "Crop":
-        kept = {name: np.delete(getattr(self, name), rows, 0) for name in COLUMNS}
-        return Crop(**kept, spacing=self.spacing)
+        return self.take(np.delete(np.arange(len(self.noisy)), rows))
 
     def seen_by(self, sensor: Sensor, directions: Array) -> "Crop":
         """`directions` is one unit vector towards the sensor, or one for each point."""
@@ -55,7 +63,7 @@ class Crop:
         return replace(self, context=context_of(sensor, directions))
 
     def prior(self, rng: Rng) -> Array:
-        """What a census might say. It may be far off, as where scans overlap or noise varies."""
+        """A `PRIOR` as a first pass might give it: at times far off, as where scans overlap."""
         spacing = self.spacing or Surface(self.clean, self.normals).spacing
         noise = np.median(self.noise) + LEAST_NOISE * spacing
         if self.in_volume.mean() > 0.5:

@@ -10,7 +10,7 @@ from planish.core.errors import InputError
 from planish.points.model.sensors import Sensor
 from planish.points.training import instruments
 from planish.points.training.crop import Crop
-from planish.points.training.faults import slight, spoil, with_flying_pixels
+from planish.points.training.faults import slight, with_flying_pixels, with_noise
 from planish.points.training.shapes import EVEN_COUNTS, Shape, Surface
 from planish.simulation.foliage import foliage
 from planish.simulation.scanner import directions
@@ -22,14 +22,14 @@ MIX = {
     "cloud": 0.34,
     "even": 0.10,
     "random": 0.015,
-    "scan": 0.115,
+    "scan": 0.11,
     "foliage": 0.03,
-    "relief": 0.23,
+    "relief": 0.26,
     "edges": 0.025,
-    "airborne": 0.03,
-    "depth": 0.06,
-    "spinning": 0.02,
-    "mesh": 0.035,
+    "airborne": 0.025,
+    "depth": 0.05,
+    "spinning": 0.015,
+    "mesh": 0.03,
 }
 _NEED_SENSOR = ("depth", "spinning", "mesh")  # without it, their noise looks like relief
 _SITES = 120
@@ -120,17 +120,17 @@ class Crops:
         return crop
 
     def _cut(self, whole: Surface, level: float, rng: Rng, plain: bool) -> Crop:
-        """A spoiled piece of `whole`, whose size and rim say nothing of its noise.
+        """A noisy piece of `whole`, whose size and rim say nothing of its noise.
 
         Else the network learns to read the noise off the rim, which a real cloud has elsewhere.
         """
         size = int(self.size * log_uniform(rng, 0.7, 2.2))
         centre = whole.points[rng.integers(len(whole.points))]
         wider = whole.around(centre, int((size**0.5 + 7 * level) ** 2))
-        crop = spoil(wider, level, None, rng, plain)
+        crop = with_noise(wider, level, None, rng, plain)
         blur = level * wider.spacing * max(rng.uniform(-0.8, 2), 0)
         places = crop.noisy if rng.random() < 0.45 else rng.normal(crop.clean, blur)
-        gaps = lengths(places - centre)[: len(wider.points)]  # wires and strays come after these
+        gaps = lengths(places - centre)[: len(wider.points)]  # wires and outliers come after these
         return crop.without(np.argsort(gaps)[size:])
 
     def _random(self, shape: Shape, rng: Rng) -> Surface:
@@ -159,16 +159,16 @@ class Crops:
         if len(rows) < self.size // 4:
             return None
         surface, rays = Surface(points[rows], normals[rows]), rays[rows]
-        crop = spoil(surface, level, rays, rng, plain)
+        crop = with_noise(surface, level, rays, rng, plain)
         if stations == 1 and rng.random() < 0.35:
             crop = with_flying_pixels(crop, rays, rays, surface.spacing, rng)
         if rng.random() < 0.35:
-            added = unit(crop.noisy[len(rays) :] - origin)  # wires and strays
+            added = unit(crop.noisy[len(rays) :] - origin)  # wires and outliers
             crop = crop.seen_by(Sensor.SCANNER, -np.concatenate([rays, added]))
         return crop
 
     def _foliage(self, rng: Rng) -> Crop:
-        """Part of a large volume, or a small one, often over slightly noisy ground."""
+        """CapturedRows of a large volume, or a small one, often over slightly noisy ground."""
         if rng.random() < 0.55:
             leaves, count = foliage(int(self.size * log_uniform(rng, 1.5, 16)), rng), 0
             centre = leaves[rng.integers(len(leaves))]

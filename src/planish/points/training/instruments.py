@@ -6,7 +6,7 @@ from planish.core.arrays import Array, lengths, unit
 from planish.geometry.mesh import Mesh
 from planish.points.model.sensors import Sensor
 from planish.points.training.crop import Crop
-from planish.points.training.faults import spoil, with_flying_pixels, with_wire
+from planish.points.training.faults import with_flying_pixels, with_noise, with_wire
 from planish.points.training.shapes import Shape, Surface
 from planish.simulation import relief, solids
 from planish.simulation.foliage import foliage
@@ -21,7 +21,9 @@ def textured(size: int, rng: Rng) -> Crop:
     xy, raster = relief.samples(size, rng)
     side, sigma = size**0.5, log_uniform(rng, 0.025, 0.3)
     form, texture = relief.ground_form(side, rng), relief.texture(side, rng)
-    depth = min(sigma * log_uniform(rng, 1.8, 20), 1.2) * (rng.random() < 0.94)
+    depth = min(sigma * log_uniform(rng, 1.8, 20), rng.uniform(0.5, 1))
+    if rng.random() < 0.22:  # no relief, and noise that is as deep
+        depth, sigma = 0, log_uniform(rng, 0.1, 1)
     clean, normals = relief.lifted(lambda xy: form(xy) + depth * texture(xy), xy)
     sigma *= rng.random() < 0.93
     sideways = rng.choice([0, log_uniform(rng, 0.05, 1), 1], p=[0.65, 0.1, 0.25])
@@ -119,11 +121,11 @@ def sweep(shape: Shape, size: int, rng: Rng) -> Crop | None:
     if len(points) < size // 4:
         return None
     surface, level = Surface(points, normals), log_uniform(rng, 0.08, 1.5)
-    crop = spoil(surface, level, rays, rng, plain=rng.random() < 0.7)
+    crop = with_noise(surface, level, rays, rng, plain=rng.random() < 0.7)
     rays = unit(crop.noisy - origin)
     ring = np.abs(rays[:, 2:] - np.sin(elevations)).argmin(1)
     bias = level * surface.spacing * rng.uniform(0, 1.8)
-    biases = rng.normal(0, bias, rings)[ring] * ~crop.stray
+    biases = rng.normal(0, bias, rings)[ring] * ~crop.outlier
     crop.noisy = crop.noisy + biases[:, None] * rays
     crop.noise = np.hypot(crop.noise, bias * np.einsum("ij,ij->i", rays, crop.normals))
     return crop.seen_by(Sensor.SPINNING, -rays)

@@ -13,8 +13,8 @@ from planish.core.storage import Stored
 from planish.geometry import neighbours
 from planish.points.pdlts import network
 from planish.points.pdlts.flow import track_norms
-from planish.points.pdlts.layout import LAYOUTS, random_weights
 from planish.points.pdlts.model import PdltsModel
+from planish.points.pdlts.sizes import PUBLISHED, random_weights
 from planish.points.training.crop import Crop
 from planish.points.training.crops import Crops
 from planish.points.training.loss import assign
@@ -27,8 +27,8 @@ _LEARNED = ("weight", "bias", "beta")
 class PdltsLearner:
     def __init__(self, recipe: Recipe, start: PdltsModel | None, device: str) -> None:
         device = torch_device(device).type
-        layout = replace(LAYOUTS[recipe.network], **recipe.sizes)
-        weights = start.weights if start else random_weights(layout, recipe.seed)
+        sizes = replace(PUBLISHED[recipe.network], **recipe.sizes)
+        weights = start.weights if start else random_weights(sizes, recipe.seed)
         self.weights = {
             name: weight.to(device, copy=True).requires_grad_(name.endswith(_LEARNED))
             for name, weight in sorted(weights.items())

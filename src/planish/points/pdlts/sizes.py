@@ -12,7 +12,7 @@ _SECOND_STAGE = (24, 24, 24, _STAGE_END)
 
 
 @dataclass(frozen=True)
-class Layout:
+class PdltsSizes:
     modules: int = 1
     augmented: int = 48  # half of them are set to zero
     invertible_layers: int = 12
@@ -30,9 +30,9 @@ class Layout:
         return sum(stages[: self.graph_stages], ())[: self.invertible_layers]
 
 
-LAYOUTS = {
-    "pdlts-light": Layout(),
-    "pdlts-heavy": Layout(modules=3, augmented=32, invertible_layers=10, first_stage=6),
+PUBLISHED = {
+    "pdlts-light": PdltsSizes(),
+    "pdlts-heavy": PdltsSizes(modules=3, augmented=32, invertible_layers=10, first_stage=6),
 }
 
 
@@ -49,6 +49,7 @@ class _Builder:
         self.weights[f"{name}.bias"] = self._uniform(inputs**-0.5, outputs)
 
     def unit(self, name: str, inputs: int, outputs: int, gain: float = 1) -> None:
+        """A linear layer and its BatchNorm."""
         self.linear(f"{name}.0", inputs, outputs)
         for part, value in {"weight": gain, "bias": 0, "running_mean": 0, "running_var": 1}.items():
             self.weights[f"{name}.1.{part}"] = torch.full((outputs,), float(value))
@@ -68,14 +69,15 @@ class _Builder:
             self.weights[f"{chain}.{at + 1}.{part}"] = torch.zeros(width)
         self.weights[f"{chain}.{at + 1}.initialized"] = torch.zeros(())
 
-    def module(self, prefix: str, layout: Layout) -> None:
-        width, h = 3 + layout.augmented, 16
-        augmentation = [(6, 32), (32, 32), (3, 32), (32, 32), (32, layout.augmented)]
-        for index, sizes in enumerate(augmentation, 1):
-            self.linear(f"{prefix}noise_params.linear{index}", *sizes)
-        if layout.graph_stages:
+    def module(self, prefix: str, sizes: PdltsSizes) -> None:
+        """The dimension augmentation, the graph layers with their adapters, and the flow."""
+        width, h = 3 + sizes.augmented, 16
+        augmentation = [(6, 32), (32, 32), (3, 32), (32, 32), (32, sizes.augmented)]
+        for index, widths in enumerate(augmentation, 1):
+            self.linear(f"{prefix}noise_params.linear{index}", *widths)
+        if sizes.graph_stages:
             self.unit(f"{prefix}PreConv.conv", 6, h)
-        for index, new in enumerate(layout.graph_widths):
+        for index, new in enumerate(sizes.graph_widths):
             hidden = max(new, 64)
             self.unit(f"{prefix}feat_Conv.{index}.convs.0", 2 * h, hidden)
             self.unit(f"{prefix}feat_Conv.{index}.convs.1", hidden, new)
@@ -83,14 +85,15 @@ class _Builder:
             self.unit(f"{prefix}AdaptConv.{index}.convs.0", h, 64)
             # Moves are a hundredth of the unit sphere, so the features start small.
             self.unit(f"{prefix}AdaptConv.{index}.convs.1", 64, width, gain=0.3)
-        for index in range(layout.invertible_layers):
+        for index in range(sizes.invertible_layers):
             for at in (0, 2):
                 self.block(f"{prefix}flow_assemblies.{index}.chain", at, width)
 
 
-def random_weights(layout: Layout, seed: int) -> dict[str, Tensor]:
+def random_weights(sizes: PdltsSizes, seed: int) -> dict[str, Tensor]:
+    """Under the names of the authors' checkpoints."""
     builder = _Builder(seed)
-    for index in range(layout.modules):
-        builder.module(f"modules.{index}." if layout.modules > 1 else "", layout)
+    for index in range(sizes.modules):
+        builder.module(f"modules.{index}." if sizes.modules > 1 else "", sizes)
     track_norms(builder.weights, 50)
     return builder.weights

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 import planish
-from planish.points.model.prior import Census
+from planish.points.model.prior import PriorHistogram
 from planish.points.training.shapes import Surface
 from planish.simulation import solids, tripod
 
 
 def prior_of(points):
-    census = Census()
-    census.add(points, planish.estimate(points), len(points))
-    return census.prior()
+    histogram = PriorHistogram()
+    histogram.add(points, planish.estimate(points), len(points))
+    return histogram.prior()
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
