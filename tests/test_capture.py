@@ -192,6 +192,19 @@ def test_a_depth_cameras_terraces_go_and_its_points_keep_their_rays(model):
     assert rms(result[:, 2] - truth[:, 2]) < 0.35 * rms(noisy[:, 2] - truth[:, 2])
 
 
+def test_an_organised_frame_is_recognised_in_any_pose(tmp_path):
+    noisy, _ = depth_frame(lambda u, v: 3 / (1 + 0.4 * u + 0.2 * v) - (u > 0.03))
+    turn, shift = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0], [2, -1, 0.5]
+    header = "FIELDS x y z\nSIZE 8 8 8\nTYPE F F F\nWIDTH 120\nHEIGHT 90\nDATA binary\n"
+    (tmp_path / "a.pcd").write_bytes(header.encode() + (noisy @ turn + shift).tobytes())
+    result = (planish.denoise(planish.read(tmp_path / "a.pcd"), "fast").xyz - shift) @ turn.T
+    assert np.cross(result, noisy) == pytest.approx(0, abs=1e-6)
+    assert rms(result - planish.denoise(noisy, "fast")) < 0.2 * rms(result - noisy)
+    raster = np.column_stack([np.indices((90, 120)).reshape(2, -1).T, noisy[:, 2]])
+    (tmp_path / "b.pcd").write_bytes(header.encode() + raster.tobytes())
+    assert sensor_of(planish.read(tmp_path / "b.pcd")) == "unknown"
+
+
 def test_a_depth_frames_normals_and_noise_are_those_in_space():
     noisy, truth = depth_frame(lambda u, v: 3 / (1 + 0.4 * u + 0.2 * v))
     normal = np.array([0.4, 0.2, 1]) / 1.2**0.5

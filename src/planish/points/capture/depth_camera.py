@@ -9,12 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from planish.core.arrays import Array, lengths
+from planish.core.arrays import Array, lengths, unit
 from planish.geometry import neighbours
 from planish.points.model.estimate import FEWEST, Adapter, Held, unseen
 from planish.points.model.sensors import Sensor, context_of
 
-_BINS, _FEWEST_PIXELS = 1 << 15, 16  # of the histogram that shows a lattice; across a frame
+_SAMPLE = 6000  # points that are searched for a lattice
+_BINS, _FEWEST_PIXELS = 1 << 14, 16  # of the histogram that shows one; across a frame
+_LONGEST_LENS = 200  # the condition number of a normalised projection
 _COHERENT = 0.5  # the least Fourier magnitude of points on a lattice, where 1 is exact
 _WIDEST = 4  # the tangent of half the field of view
 _NOISE = 0.25  # pixels, in disparity space
@@ -33,6 +35,11 @@ class Pinhole:
     pitch: Array  # [2]: a pixel's size on the image plane at depth 1
     gain: float = 1
 
+    def sees(self, points: Array) -> Array:
+        """Which of `points` [n, 3] lie in front of it, in a field of view that it could have."""
+        across, down, depth = ((points - self.centre) @ self.axes.T).T
+        return np.maximum(np.abs(across), np.abs(down)) < _WIDEST * depth
+
     def disparities(self, points: Array) -> Array:
         """Points in front of the camera, in disparity space."""
         local = (points - self.centre) @ self.axes.T
@@ -41,30 +48,68 @@ class Pinhole:
 
 
 def find_pinhole(points: Array, centre: Array, is_frame: bool) -> Pinhole | None:
-    """The camera at `centre`, along an axis, on whose pixels' rays the points lie.
+    """The camera at `centre`, looking along an axis, on whose pixels' rays `points` [n, 3] lie.
 
     If they are known to be a frame, its lens may distort the lattice of pixels.
     """
-    offsets = points - centre
-    forward = int(np.abs(offsets.mean(0)).argmax())
-    for axis in dict.fromkeys((2, forward)):
-        axes = np.roll(np.eye(3), 2 - axis, 0) * np.sign(offsets[0, axis])
-        local = offsets @ axes.T
-        if not (np.abs(local[:, :2]) < _WIDEST * local[:, 2:]).all():
+    # At random, since every n-th pixel of a frame may lie on a coarser lattice.
+    some = points.take(np.random.default_rng(0).integers(len(points), size=_SAMPLE), 0)
+    middle = np.median(some, axis=0) - centre
+    for axis in dict.fromkeys((2, int(np.abs(middle).argmax()))):
+        axes = np.roll(np.eye(3), 2 - axis, 0) * np.sign(middle[axis])
+        probe = Pinhole(centre, axes, np.ones(2), gain=0)  # whose disparities are its image plane
+        in_view = probe.sees(some)
+        if in_view.mean() < 0.99:
             continue
-        image = local[:, :2] / local[:, 2:]
-        pitch, coherence = np.transpose([_lattice(values) for values in image.T])
+        local = (some[in_view] - centre) @ axes.T
+        pitch, coherence = _lattice(local[:, :2] / local[:, 2:])
+        if coherence < _COHERENT and not is_frame:
+            continue
         # A raster in x and y, such as a terrain model, looks the same from far above.
-        parallel = min(_lattice(values)[1] for values in local[:, :2].T)
-        if 1 - coherence.min() < 0.5 * (1 - parallel) and coherence.min() > _COHERENT:
+        parallel = _lattice(local[:, :2])[1]
+        if coherence >= _COHERENT and 1 - coherence < 0.5 * (1 - parallel):
             return _with_gain(Pinhole(centre, axes, pitch), points)
         if is_frame and parallel < _COHERENT:
-            size = neighbours.spacing(np.column_stack([image, np.zeros(len(image))]))
+            size = neighbours.spacing(probe.disparities(points[probe.sees(points)]))
             return _with_gain(Pinhole(centre, axes, np.full(2, size)), points) if size else None
     return None
 
 
-def _lattice(values: Array) -> tuple[float, float]:
+def resect_pinhole(points: Array, pixels: Array) -> Pinhole | None:
+    """The camera, in any pose, that sees `points` [n, 3] within a pixel of `pixels` [n, 2].
+
+    By the normalised direct linear transformation (Hartley and Zisserman, chapter 7).
+    """
+    some = slice(None, None, 1 + len(points) // 2000)
+    middle, size = points[some].mean(0), points[some].std(0).max()
+    spread, world = pixels[some].std(), (points[some] - middle) / size
+    image, world = (pixels[some] - pixels.mean(0)) / spread, np.insert(world, 3, 1, axis=1)
+    equations = [
+        np.hstack([world * (axis == 0), world * (axis == 1), -image[:, axis, None] * world])
+        for axis in (0, 1)
+    ]
+    projection = np.linalg.svd(np.vstack(equations), full_matrices=False)[2][-1].reshape(3, 4)
+    projection *= np.sign(projection[2, 3])  # so that depth is positive
+    matrix, seen = projection[:, :3], world @ projection.T
+    # A parallel projection, which any raster has, puts the camera at infinity.
+    if np.linalg.cond(matrix) > _LONGEST_LENS or seen[:, 2].min() <= 0:
+        return None
+    if np.percentile(lengths(seen[:, :2] / seen[:, 2:] - image), 95) * spread > 1:
+        return None
+    forward = unit(matrix[2:])
+    across = matrix[:2] - matrix[:2] @ forward.T * forward
+    pitch = lengths(matrix[2:]) / (spread * lengths(across))
+    centre = middle - size * np.linalg.solve(matrix, projection[:, 3])
+    return _with_gain(Pinhole(centre, np.vstack([unit(across), forward]), pitch), points)
+
+
+def _lattice(image: Array) -> tuple[Array, float]:
+    """The periods [2] of the positions `image` [n, 2], and how well they keep to both, 0 to 1."""
+    periods, coherences = zip(*map(_period, image.T), strict=True)
+    return np.array(periods), min(coherences)
+
+
+def _period(values: Array) -> tuple[float, float]:
     """The period of `values` and how well they keep to it, from their histogram's spectrum."""
     low, high = np.percentile(values, [0.5, 99.5])
     if not high - low > 1e-9 * abs(high):
@@ -76,14 +121,14 @@ def _lattice(values: Array) -> tuple[float, float]:
     peak = int(np.argmax(spectrum > 0.8 * spectrum.max()))  # the first, ahead of its harmonics
     peak += int(spectrum[peak : peak + 2 * padding].argmax())
     frequencies = (peak + np.linspace(-0.5, 0.5, 21)) / padding / (high - low)
-    some = values[:: 1 + len(values) // 2000] - low
+    some = values[:1000] - low
     coherences = np.abs(np.exp(2j * np.pi * np.outer(frequencies, some)).mean(1))
     return 1 / frequencies[coherences.argmax()], coherences.max()
 
 
 def _with_gain(camera: Pinhole, points: Array) -> Pinhole:
     """With the gain at which the median residual of planes through blocks of pixels is `_NOISE`."""
-    seen = camera.disparities(points)
+    seen = camera.disparities(points[camera.sees(points)])
     block = _cells(seen, _BLOCK)
     terms = np.column_stack(
         [seen - seen[np.unique(block, return_index=True)[1]][block], block >= 0]
@@ -116,7 +161,7 @@ class InDisparity(Adapter):
 
     def estimate(self, points: Array, threads: int, context: Array | None = None) -> Array:
         estimates = unseen(len(points), Held.NO_SURFACE)
-        ahead = (points - self.camera.centre) @ self.camera.axes[2] > 0
+        ahead = self.camera.sees(points)
         seen = self.camera.disparities(points[ahead])
         if len(seen) >= FEWEST:
             found = self._in_disparity(seen, threads)

@@ -9,8 +9,9 @@ from planish.core.arrays import Array, unit
 from planish.core.errors import InputError
 from planish.geometry.cloud import Cloud, Origin, triangles
 from planish.io.frame import Frame
+from planish.io.pcd import PcdOrigin
 from planish.points.capture import classes, recognition
-from planish.points.capture.depth_camera import Pinhole, find_pinhole
+from planish.points.capture.depth_camera import Pinhole, find_pinhole, resect_pinhole
 from planish.points.capture.meshes import WeldedMesh
 from planish.points.model.estimate import FEWEST
 from planish.points.model.placeholders import real_points, sample_of, usable_and_zero
@@ -80,14 +81,28 @@ def _stations(chunk: Cloud, frame: Frame) -> Array:
 def _depth_camera(
     chunk: Cloud, points: Array, frame: Frame, stated: Sensor | None
 ) -> Capture | None:
-    origin, stations = chunk.origin or Origin(), _stations(chunk, frame)
+    stations = _stations(chunk, frame)
     if stated not in (None, Sensor.DEPTH_CAMERA) or frame.degrees or len(stations) > 1:
         return None
-    is_frame = stated is not None or (origin.gridded and origin.format == "PCD")
-    if camera := find_pinhole(points, stations[0], is_frame):
-        evidence = "the points lie on the rays of a pinhole camera"
-        return Capture(frame, Sensor.DEPTH_CAMERA, evidence, stations, camera)
-    return None
+    pixels = _pixels(chunk)
+    camera = find_pinhole(points, stations[0], is_frame=False)
+    if camera is None and pixels is not None:
+        camera = resect_pinhole(points, pixels)
+    if camera is None and (stated or pixels is not None):
+        camera = find_pinhole(points, stations[0], is_frame=True)
+    if camera is None:
+        return None
+    evidence = "the points lie on the rays of a pinhole camera"
+    return Capture(frame, Sensor.DEPTH_CAMERA, evidence, camera.centre[None], camera)
+
+
+def _pixels(chunk: Cloud) -> Array | None:
+    """The column and row [n, 2] of each real point of an organised PCD."""
+    if not (chunk.origin and chunk.origin.gridded and isinstance(chunk.origin, PcdOrigin)):
+        return None
+    usable, zeros = usable_and_zero(chunk.xyz)
+    row, column = np.divmod(np.flatnonzero(usable & ~zeros), chunk.origin.grid[0])
+    return np.column_stack([column, row])
 
 
 def _mesh(chunk: Cloud, points: Array, frame: Frame, stated: Sensor | None) -> Capture | None:
