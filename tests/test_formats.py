@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import planish
 from planish import Cloud
-from planish.io import output
+from planish.io import chunking
 from planish.io.text import reader as text_reader
 
 from conftest import wavy
@@ -26,7 +26,7 @@ def test_fields_stay_with_their_points(suffix, tmp_path_factory, seed, count):
     fields |= {"single": rng.random(count, "f4"), "double": rng.random(count) * 1e9}
     path = tmp_path_factory.mktemp("é x") / f"Wölke 雲{suffix.upper()}"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(output, "CHUNK", 50)
+        patch.setattr(chunking, "CHUNK", 50)
         planish.write(path, Cloud(UTM[:count], fields))
         cloud = planish.read(path)
     assert cloud.xyz == pytest.approx(UTM[:count], abs=1e-4, rel=0)

@@ -1,4 +1,4 @@
-"""The array type of all signatures, and what NumPy lacks for it."""
+"""The array type of all signatures, and small operations on rows of vectors."""
 
 import math
 from typing import Any, TypeAlias
@@ -8,19 +8,32 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 
+_CACHE_LINE, _FLOAT32 = 64, 4  # bytes
+
 
 def lengths(vectors: Array) -> Array:
+    """The Euclidean norm [n] of each row of `vectors` [n, d]."""
     return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
 
 
 def unit(vectors: Array) -> Array:
-    """Each row at length 1. A zero row stays zero."""
+    """Each row of `vectors` [n, d] normalised. A zero row stays zero."""
     return vectors / np.maximum(lengths(vectors), np.finfo(vectors.dtype).tiny)[:, None]
+
+
+def transform_rows(points: Array, matrix: Array) -> Array:
+    """`points` [n, 3] @ `matrix` [3, 3], summed in a fixed order.
+
+    BLAS rounds a row differently by its place in the array, and so by how a file is chunked.
+    """
+    x, y, z = (points[:, axis, None] * matrix[axis] for axis in range(3))
+    return 0 + x + y + z  # the leading 0 turns -0.0 into 0.0
 
 
 def aligned(*shape: int) -> Array:
     """An empty float32 array that starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape)
-    memory = np.empty(size + 16, np.float32)
-    start = -memory.ctypes.data % 64 // 4
+    memory = np.empty(size + _CACHE_LINE // _FLOAT32, np.float32)
+    bytes_to_next_line = -memory.ctypes.data % _CACHE_LINE
+    start = bytes_to_next_line // _FLOAT32
     return memory[start : start + size].reshape(shape)

@@ -1,4 +1,4 @@
-"""The errors that planish raises on purpose."""
+"""planish's exceptions, and importing optional dependencies with advice on installing them."""
 
 import importlib
 import platform
@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from types import ModuleType
 
 _LINUX_ARM = ("linux", "aarch64")
-# These have no wheels there, so planish installs without them.
-_NOT_ON_LINUX_ARM = ("embreex", "poselib", "pye57")
+# These have no wheels there, so planish installs without them. With what each is built on.
+_NOT_ON_LINUX_ARM = {"embreex": "Embree", "poselib": "Eigen", "pye57": "Xerces-C"}
 _PHOTO_MODULES = (
     *("torch", "cv2", "PIL", "pi_heif", "pymediainfo"),
     *("scipy", "filelock", "huggingface_hub"),
@@ -64,22 +64,30 @@ def system_errors(kind: type[PlanishError], failure: str | None = None) -> Itera
 
 
 def require_photos() -> None:
+    """Raise `MissingExtraError` unless the extra for photos is installed."""
     for module in _PHOTO_MODULES:
         require(module, "photos", "Working with photos")
 
 
-def require(module: str, extra: str, purpose: str) -> ModuleType:
-    """Import an optional dependency, or say how to install it."""
+def require(module: str, extra: str | None, purpose: str) -> ModuleType:
+    """Import a dependency that may be absent, or say how to install it.
+
+    `extra` is the one that brings it, or None if planish itself does. `purpose` starts the message.
+    """
     try:
         return importlib.import_module(module)
     except ImportError as error:
         package = module.partition(".")[0]
         if package in _NOT_ON_LINUX_ARM and (sys.platform, platform.machine()) == _LINUX_ARM:
-            raise MissingExtraError(
-                f"{purpose} needs {package}, which has no wheels for Linux on ARM. "
-                f"Build it from its source, with: pip install {package}"
-            ) from error
-        raise MissingExtraError(
-            f"{purpose} needs {module}, which comes with the extra '{extra}'. "
-            f'In the planish checkout, run: pip install ".[{extra}]"'
-        ) from error
+            advice = (
+                "has no wheels for Linux on ARM. To build it, install a C++ compiler and "
+                f"{_NOT_ON_LINUX_ARM[package]}, and run: pip install {package}"
+            )
+        elif extra:
+            advice = (
+                f"comes with the extra '{extra}'. In the planish checkout, start the command with "
+                f'"uv run --extra {extra}", or run: pip install ".[{extra}]"'
+            )
+        else:
+            advice = f"is not installed. Run: pip install {package}"
+        raise MissingExtraError(f"{purpose} needs {package}, which {advice}") from error

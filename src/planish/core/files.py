@@ -1,4 +1,4 @@
-"""Paths: checking them before the work, and writing a file so that it is whole or untouched."""
+"""Paths: checking outputs before the work, and atomic writes by renaming a temporary file."""
 
 import errno
 import os
@@ -38,16 +38,16 @@ def check_output(path: Path, *, folder: bool = False) -> None:
         raise InputError("planish does not write to standard output, so '-' is no output's name")
     with writing(path):
         if folder:
-            home = path.resolve()
+            existing = path.resolve()
             missing = []
-            while not _exists(home):
-                missing.append(home.name)
-                home = home.parent
+            while not _exists(existing):
+                missing.append(existing.name)
+                existing = existing.parent
             for name in missing:
-                check_name(home, name)
+                check_name(existing, name)
         else:
-            home = _target(path).parent
-        probe = _partial_in(home)
+            existing = _resolved_target(path).parent
+        probe = _temporary_in(existing)
         try:
             probe.touch(exist_ok=False)
         finally:
@@ -70,8 +70,8 @@ def _exists(path: Path) -> bool:
     return True
 
 
-def _target(path: Path) -> Path:
-    """The file that writing `path` makes or replaces."""
+def _resolved_target(path: Path) -> Path:
+    """The file that writing `path` makes or replaces, with symbolic links followed."""
     target = path.resolve()
     if _exists(target):
         if not target.is_file():
@@ -81,16 +81,16 @@ def _target(path: Path) -> Path:
     return target
 
 
-def _partial_in(folder: Path) -> Path:
+def _temporary_in(folder: Path) -> Path:
     return folder / f".planish-{secrets.token_hex(6)}.partial"
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A scratch name beside `path`, which takes its place if the block ends without an error."""
+    """Write atomically: yields a temporary file, which replaces `path` if the block succeeds."""
     with writing(path):
-        target = _target(path)
-    partial = _partial_in(target.parent)
+        target = _resolved_target(path)
+    partial = _temporary_in(target.parent)
     try:
         with writing(path):
             partial.touch(exist_ok=False)

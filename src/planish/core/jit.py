@@ -1,4 +1,4 @@
-"""How every kernel is compiled, and when its machine code on disk is out of date."""
+"""Numba's options for every kernel, and invalidation of its cache on disk."""
 
 import hashlib
 import re
@@ -12,7 +12,7 @@ import numba
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Sums may be reordered and fused, but NaN and infinity keep their meaning.
+# LLVM's fast-math flags: sums may be reordered and fused, but NaN and infinity keep their meaning.
 _FASTMATH = {"reassoc", "contract", "nsz", "arcp"}
 _ROOT = Path(__file__).parents[2]  # the folder that holds the package
 _IMPORT = re.compile(r"^from (planish[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)

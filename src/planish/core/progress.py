@@ -6,4 +6,4 @@ Progress = Callable[[str, int, int | None], None]  # the stage, how much is done
 
 
 def no_progress(stage: str, done: int, total: int | None) -> None:
-    pass
+    """The default callback, which reports nothing."""

@@ -1,8 +1,10 @@
-"""A vector of 16 numbers as a Numba type.
+"""A SIMD vector of 16 lanes as a Numba type, with intrinsics that emit LLVM's vector instructions.
 
 LLVM's loop vectoriser does not keep accumulators in registers across an outer loop, which is what
-the network's kernels need. This type does, and LLVM maps it to AVX-512, AVX2 or NEON registers.
-`+ - * / <` work on it, and a plain number on either side stands for 16 copies of itself.
+the network's kernels need. This type does, and LLVM maps it to AVX-512, AVX2 or NEON registers. `+
+- * / <` work lane by lane, and a scalar on either side is broadcast. The instructions are those of
+the LLVM Language Reference, and `@intrinsic` is Numba's low-level extension API: each function
+takes a typing context and its arguments' types, and returns a signature and a code generator.
 
 Offsets count elements from the start of a contiguous array, and are not checked.
 """
@@ -20,9 +22,13 @@ LANES = 16
 AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
 
 _INT = ir.IntType(32)
+# The operands of llvm.prefetch. Locality runs from 0 (none) to 3 (keep in the nearest cache).
+_FOR_READING, _LOCALITY, _DATA_CACHE = _INT(0), _INT(2), _INT(1)
 
 
 class Vector(types.Type):
+    """Numba's type for `lanes` elements of `dtype` in a register."""
+
     def __init__(self, dtype: Any, lanes: int = LANES) -> None:
         self.dtype, self.lanes = dtype, lanes
         super().__init__(f"Vector({dtype}, {lanes})")
@@ -36,10 +42,12 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def _shuffle(builder: Any, value: Any, lanes: Any) -> Any:
+    """A vector of those `lanes` of `value`."""
     return builder.shuffle_vector(value, value, ir.VectorType(_INT, len(lanes))(list(lanes)))
 
 
-def _widen(context: Any, builder: Any, value: Any, source: Any, vector: Vector) -> Any:
+def _broadcast(context: Any, builder: Any, value: Any, source: Any, vector: Vector) -> Any:
+    """`value`, of Numba type `source`, as a `vector`: a scalar is copied to every lane."""
     if isinstance(source, Vector):
         return value
     number = context.cast(builder, value, source, vector.dtype)
@@ -48,12 +56,14 @@ def _widen(context: Any, builder: Any, value: Any, source: Any, vector: Vector) 
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any) -> Any:
+    """A pointer to `pointee` at element `args[1]` of the array `args[0]`."""
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     offset = context.cast(builder, args[1], signature.args[1], types.intp)
     return builder.bitcast(builder.gep(data, [offset]), pointee.as_pointer())
 
 
 def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    """Call the LLVM intrinsic `name`, whose return type is `result`."""
     declared = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, declared, name), args)
 
@@ -67,7 +77,9 @@ def _lanewise(emit: Any, result: Any = None) -> Any:
 
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             operands = zip(args, signature.args, strict=True)
-            return emit(builder, *(_widen(context, builder, *each, vector) for each in operands))
+            return emit(
+                builder, *(_broadcast(context, builder, *each, vector) for each in operands)
+            )
 
         return (result or vector)(a, b), generate
 
@@ -75,6 +87,8 @@ def _lanewise(emit: Any, result: Any = None) -> Any:
 
 
 def _overload(symbol: Any, function: Any) -> None:
+    """Make the operator `symbol` call `function` if either operand is a vector."""
+
     @overload(symbol, jit_options={"forceinline": True})
     def _(a, b):  # type: ignore[no-untyped-def]  # Numba compares the two signatures
         if isinstance(a, Vector) or isinstance(b, Vector):
@@ -83,6 +97,7 @@ def _overload(symbol: Any, function: Any) -> None:
 
 
 def _arithmetic(name: str) -> Any:
+    """The LLVM instruction `name`, which may be contracted into a fused multiply-add."""
     return _lanewise(lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"]))
 
 
@@ -105,17 +120,17 @@ minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<
 
 @intrinsic
 def splat(_: Any, number: Any) -> Any:
-    """Sixteen float32 copies of a number."""
+    """Broadcast a scalar to 16 float32 lanes."""
     vector = Vector(types.float32)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _widen(context, builder, args[0], signature.args[0], vector)
+        return _broadcast(context, builder, args[0], signature.args[0], vector)
 
     return vector(number), generate
 
 
 def _loader(lanes: int) -> Any:
-    """An intrinsic that gives that many elements from `offset` on."""
+    """An intrinsic for an unaligned load of `lanes` elements from `offset` on."""
 
     @intrinsic
     def function(_: Any, array: Any, offset: Any) -> Any:
@@ -149,7 +164,9 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _address(context, builder, signature, args, ir.IntType(8))
-        _call(builder, "llvm.prefetch", ir.VoidType(), address, _INT(0), _INT(2), _INT(1))
+        _call(
+            builder, "llvm.prefetch", ir.VoidType(), address, _FOR_READING, _LOCALITY, _DATA_CACHE
+        )
 
     return types.void(array, offset), generate
 
@@ -166,7 +183,7 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 @intrinsic
 def keep(_: Any, mask: Any, vector: Any) -> Any:
-    """`vector` where `mask` is set, and zero elsewhere."""
+    """Zero-masking: `vector` where `mask` is set, and zero elsewhere."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.select(args[0], args[1], args[1].type(None))
@@ -186,6 +203,8 @@ def single(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def sqrt(_: Any, vector: Any) -> Any:
+    """The square root of each float32 lane."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _call(builder, f"llvm.sqrt.v{LANES}f32", args[0].type, args[0])
 
@@ -198,13 +217,15 @@ def sequence(_: Any, start: Any) -> Any:
     vector = Vector(types.int32)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = _widen(context, builder, args[0], signature.args[0], vector)
+        first = _broadcast(context, builder, args[0], signature.args[0], vector)
         return builder.add(first, first.type(list(range(LANES))))
 
     return vector(start), generate
 
 
 def _reduction(combine: Any) -> Any:
+    """An intrinsic for a horizontal reduction, which `combine`s halves until one lane is left."""
+
     @intrinsic
     def function(_: Any, vector: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -227,7 +248,7 @@ largest = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered("
 
 @intrinsic
 def append(_: Any, array: Any, offset: Any, vector: Any, mask: Any) -> Any:
-    """Pack the lanes that `mask` selects at `offset`, and return the offset after them.
+    """Compress-store: pack the lanes that `mask` selects at `offset`. Returns the offset after.
 
     Up to 16 elements from `offset` on are overwritten, however few are selected.
     """

@@ -21,6 +21,8 @@ FORMAT = 2
 
 @dataclass
 class Stored:
+    """The contents of a model file. `details` is JSON: the architecture, and how it was trained."""
+
     kind: str  # which network the tensors belong to
     tensors: Mapping[str, Array]
     details: dict[str, Any]

@@ -1,4 +1,4 @@
-"""Working on several threads."""
+"""Thread pools for work that releases the GIL. Results keep the order of their inputs."""
 
 import os
 from collections import deque
@@ -16,7 +16,7 @@ from planish.core.errors import InputError
 A = TypeVar("A")
 B = TypeVar("B")
 
-_LEAST_RUN, _MOST_RUN = 256, 8192
+_MIN_SLICE, _MAX_SLICE = 256, 8192  # rows
 
 
 def thread_count(asked: int | None) -> int:
@@ -42,7 +42,7 @@ def in_parallel(function: Callable[[A], B], items: Iterable[A], threads: int) ->
 
 
 class ThreadPool(ThreadPoolExecutor):
-    """Threads that share out small jobs. The caller is one, so no thread wakes only to wait."""
+    """A pool for small jobs. The caller is one of its `size` threads, so none wakes to wait."""
 
     def __init__(self, threads: int) -> None:
         super().__init__(threads)
@@ -56,32 +56,38 @@ class ThreadPool(ThreadPoolExecutor):
             try:
                 while True:
                     try:
-                        place, item = pending.popleft()
+                        index, item = pending.popleft()
                     except IndexError:
                         return
-                    results[place] = function(item)
+                    results[index] = function(item)
             finally:
                 pending.clear()  # after an error, the others stop too
 
-        helpers = [self.submit(work) for _ in range(min(self.size, len(pending)) - 1)]
+        workers = [self.submit(work) for _ in range(min(self.size, len(pending)) - 1)]
         work()
-        for helper in helpers:
-            helper.result()
-        return [results[place] for place in range(len(results))]
+        for worker in workers:
+            worker.result()
+        return [results[index] for index in range(len(results))]
 
     def each(self, function: Callable[[slice], B], count: int) -> list[B]:
-        """`share` runs that cover `count` rows. They shrink, so that the threads end together."""
-        runs, at = list[slice](), 0
-        while at < count or not runs:
-            size = min(max((count - at) // (2 * self.size - 1), _LEAST_RUN), _MOST_RUN)
-            runs.append(slice(at, at := min(at + size, count)))
-        return self.share(function, runs)
+        """`function` of consecutive slices that cover `count` rows: one empty slice for no rows.
+
+        The slices shrink as in OpenMP's guided schedule, so that the threads finish together.
+        """
+        slices, start = list[slice](), 0
+        while start < count or not slices:
+            size = min(max((count - start) // (2 * self.size - 1), _MIN_SLICE), _MAX_SLICE)
+            stop = min(start + size, count)
+            slices.append(slice(start, stop))
+            start = stop
+        return self.share(function, slices)
 
     def take(self, array: Array, rows: Array) -> Array:
-        """`array[rows]`. Scattered rows keep one thread waiting for memory."""
+        """`array[rows]` as a parallel gather, since scattered reads are bound by memory latency."""
         out = np.empty((len(rows), *array.shape[1:]), array.dtype)
         array = np.ascontiguousarray(array)
-        self.each(lambda run: array.take(rows[run], 0, out[run], "wrap"), len(rows))
+        # In its default mode, `take` would copy through a buffer.
+        self.each(lambda part: array.take(rows[part], 0, out[part], mode="wrap"), len(rows))
         return out
 
 

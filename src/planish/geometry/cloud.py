@@ -1,4 +1,4 @@
-"""A point cloud with everything that its file said about it."""
+"""A point cloud with its file's fields and metadata, and polygon faces over its points."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -13,19 +13,20 @@ from planish.core.notebook import table
 
 @dataclass(kw_only=True)
 class Origin:
-    """What a file holds beside its points. Each format extends it, and writes it back."""
+    """A cloud's provenance: its file's metadata. Each format extends it, and writes it back."""
 
     format: str = ""
     description: str = ""  # for people, such as "LAZ 1.4, point format 6"
-    records: list[str] = field(default_factory=list)  # what no other format can hold
+    records: list[str] = field(default_factory=list)  # names of metadata that a conversion loses
     # What the reader inferred or found amiss. Complete once the whole file has been read.
     notes: list[str] = field(default_factory=list)
-    gridded: bool = False  # a point's row is its place in an image
-    indexed: bool = False  # other records refer to points by row
-    limits: tuple[Array, Array] | None = None  # of the coordinates that the file can store
-    steps: Array | None = None  # between them
+    gridded: bool = False  # an organised cloud: a point's row number gives its pixel
+    indexed: bool = False  # faces or other records refer to points by row number
+    limits: tuple[Array, Array] | None = None  # the least and greatest x, y, z that can be stored
+    steps: Array | None = None  # [3]: the quantisation step of x, y and z, such as LAS's scale
     degrees: bool = False  # x and y are longitude and latitude
-    metres: tuple[float | None, float | None] = (None, None)  # in a unit across and a unit up
+    # Metres per horizontal unit and per vertical unit, where the file states them.
+    metres: tuple[float | None, float | None] = (None, None)
     # [scans, 3] float64: where the sensor stood, in the cloud's coordinates; NaN if not stated.
     # A point's scan is `Cloud.raw["scan"]` where that exists, or else 0.
     viewpoints: Array | None = None
@@ -45,7 +46,7 @@ class Cloud:
     crs: str | None = None  # WKT, or a code such as "EPSG:32633"
     faces: Array | None = None  # rows of `xyz`: [f, corners], or f arrays if the polygons differ
     origin: Origin | None = None
-    raw: dict[str, Array] = field(default_factory=dict)  # by row, for the origin's format alone
+    raw: dict[str, Array] = field(default_factory=dict)  # per point, for its format's writer alone
 
     def __len__(self) -> int:
         return len(self.xyz)
@@ -55,9 +56,8 @@ class Cloud:
 
     def _repr_html_(self) -> str:
         """The first rows, for a notebook."""
-        columns = dict(zip("xyz", self.xyz[:5].T, strict=True)) | {
-            n: v[:5] for n, v in self.fields.items()
-        }
+        head = self.part(slice(5))
+        columns = dict(zip("xyz", head.xyz.T, strict=True)) | head.fields
         return table(f"{len(self):,} points", columns, *zip(*columns.values(), strict=True))
 
     def __getitem__(self, rows: slice | Array) -> "Cloud":
@@ -120,10 +120,16 @@ def polygons(rows: Sequence[Array]) -> Array:
 
 
 def triangles(faces: Array) -> Array:
-    """Each polygon as a fan."""
-    groups = [faces]
+    """The fan triangulation [t, 3] of polygons, given as in `Cloud.faces`."""
+    groups = [faces]  # each is [polygons, corners]
     if faces.ndim == 1:
         corners = np.array([len(face) for face in faces])
         groups = [np.stack(list(faces[corners == count])) for count in np.unique(corners)]
     fans = [group[:, [0, at - 1, at]] for group in groups for at in range(2, group.shape[1])]
     return np.concatenate([np.empty((0, 3), np.int64), *fans], dtype=np.int64)
+
+
+def check_vertex_indices(indices: Array, vertex_count: int) -> None:
+    """Raise an `InputError` unless all `indices` of faces, in any shape, name a vertex."""
+    if indices.size and not 0 <= indices.min() <= indices.max() < vertex_count:
+        raise InputError("the faces refer to vertices that do not exist")

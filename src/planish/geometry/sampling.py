@@ -1,4 +1,4 @@
-"""Keeping a bounded part of a stream of rows."""
+"""Subsampling a stream of chunks in bounded memory: uniformly, or around given places."""
 
 import numpy as np
 
@@ -8,14 +8,19 @@ from planish.geometry.kernels.search import Bvh
 
 
 class Sample:
-    """An even random share of a stream of rows: at least `size` of them, and under twice that."""
+    """A uniform subsample of a stream: about `size` rows or more, and under twice that.
+
+    It is Bernoulli sampling at the rate `share`, which halves whenever the sample fills up.
+    """
 
     def __init__(self, size: int) -> None:
         self._size, self._rng, self._parts = size, np.random.default_rng(0), list[Array]()
         self.share = 1.0
 
     def add(self, rows: Array, wanted: Array | bool = True) -> None:
-        self._parts.append(rows.compress((self._rng.random(len(rows)) < self.share) & wanted, 0))
+        """Offer `rows` [n, c], or only those that the mask `wanted` [n] selects."""
+        drawn = self._rng.random(len(rows)) < self.share
+        self._parts.append(rows.compress(drawn & wanted, 0))
         while sum(map(len, self._parts)) >= 2 * self._size:
             self._parts = [
                 part.compress(self._rng.random(len(part)) < 0.5, 0) for part in self._parts
@@ -28,24 +33,32 @@ class Sample:
 
 
 class Around:
-    """The `size` rows of a stream that are nearest to each of `places`. Rows start with x, y, z."""
+    """Local patches of a stream: for each of `places` [p, 3], the `size` nearest rows.
+
+    Rows start with x, y and z. Each belongs to its nearest place alone, so patches are disjoint.
+    """
 
     def __init__(self, places: Array, size: int) -> None:
-        self._places, self._size, self._reach = places, size, np.full(len(places), np.inf)
-        self._order, ranked = in_order(places)
-        self._tree = Bvh.of(ranked)
-        self.rows: Array = np.empty((0, 3))
-        self.place = self.rank = np.empty(0, int)  # of each row: its place, and how near, from 0
+        self._places, self._size = places, size
+        self._radius = np.full(len(places), np.inf)  # of each patch, once it is full
+        self._order, ordered = in_order(places)
+        self._bvh = Bvh.of(ordered)
+        self.rows: Array = np.empty((0, 3))  # sorted by place, then by distance
+        self.place = np.empty(0, int)  # of each row
+        self.rank = np.empty(0, int)  # of each row within its patch: 0 is the nearest
 
     def add(self, rows: Array) -> None:
+        """Merge `rows` [n, 3 or more] into the patches."""
         rows = np.concatenate([self.rows, rows]) if len(self.rows) else rows
         points = np.ascontiguousarray(rows[:, :3], np.float64)
-        place = self._order.take(self._tree.closest(points))  # too few places to sort the rows for
-        gaps = lengths(points - self._places.take(place, 0))
-        near = np.flatnonzero(gaps <= self._reach[place])
-        near = near[np.lexsort((gaps[near], place[near]))]
-        rank = np.arange(len(near)) - np.searchsorted(place[near], place[near])
-        last = near[rank == self._size - 1]
-        self._reach[place[last]] = gaps[last]
-        near, self.rank = near[rank < self._size], rank[rank < self._size]
-        self.rows, self.place = rows[near], place[near]
+        # With so few places, putting the queries in spatial order would not pay.
+        place = self._order.take(self._bvh.closest(points))
+        distances = lengths(points - self._places.take(place, 0))
+        inside = np.flatnonzero(distances <= self._radius[place])
+        inside = inside[np.lexsort((distances[inside], place[inside]))]
+        patch_start = np.searchsorted(place[inside], place[inside])
+        rank = np.arange(len(inside)) - patch_start
+        farthest = inside[rank == self._size - 1]
+        self._radius[place[farthest]] = distances[farthest]
+        kept, self.rank = inside[rank < self._size], rank[rank < self._size]
+        self.rows, self.place = rows[kept], place[kept]

@@ -1,18 +1,19 @@
-"""Which columns of a table are x, y and z, by their names. `inference` goes by their values."""
+"""Finding a table's x, y and z columns, and their units, from the names in its header."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from planish.core.errors import InputError
-from planish.io.names import distinct, is_common
+from planish.io.names import is_common, unique_names
+from planish.io.units import FOOT, METRE, US_SURVEY_FOOT, Units
 
-Stated = Sequence[str] | None  # the user's name for each column; "" leaves one as it is
+ColumnNames = Sequence[str] | None  # the user's name for each column; "" leaves one as it is
 
 ADVICE = "Name the columns in their order, as in --columns id,x,y,z"
 
 # In order of preference. x and y must come from one pair.
-_PAIRS = (
+_HORIZONTAL_NAMES = (
     (("x",), ("y",)),
     (
         ("easting", "east", "rechtswert", "ost", "este"),
@@ -21,14 +22,14 @@ _PAIRS = (
     (("longitude", "long", "lon", "lng"), ("latitude", "lat")),
     (("e",), ("n",)),
 )
-_HEIGHTS = (
+_VERTICAL_NAMES = (
     *("z", "elevation", "elev", "ele", "height", "hgt", "altitude", "alt", "h"),
     *("höhe", "hoehe", "cota", "rl", "level", "up", "depth"),
 )
 _METRES = {
-    **dict.fromkeys(("m", "metre", "metres", "meter", "meters"), 1.0),
-    **dict.fromkeys(("ft", "feet", "foot"), 0.3048),
-    **dict.fromkeys(("usft", "ftus"), 1200 / 3937),
+    **dict.fromkeys(("m", "metre", "metres", "meter", "meters"), METRE),
+    **dict.fromkeys(("ft", "feet", "foot"), FOOT),
+    **dict.fromkeys(("usft", "ftus"), US_SURVEY_FOOT),
     "cm": 0.01,
     "mm": 0.001,
     "km": 1000.0,
@@ -50,25 +51,27 @@ _ATTRIBUTES = {
     *("normal", "curvature", "error", "err", "sigma", "std", "sd", "accuracy", "quality"),
     *("confidence", "velocity", "speed", "vx", "vy", "vz", "temperature", "temp", "weight"),
 }
-_PARAVIEW = re.compile(r"Points[:_]([012])").fullmatch
+_PARAVIEW = re.compile(r"Points[:_]([012])").fullmatch  # its names for x, y and z
 _BRACKETS = re.compile(r"[(\[].*")
 
 
-def stated_columns(columns: str | Sequence[str] | None) -> Stated:
-    """The value of `--columns` as a list."""
+def stated_columns(columns: str | Sequence[str] | None) -> ColumnNames:
+    """The value of `--columns` as a list, in which "_" becomes ""."""
     if columns is None:
         return None
     names = columns.split(",") if isinstance(columns, str) else columns
     if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
         raise InputError(f"columns must be names, such as 'id,x,y,z', not {columns!r}")
     names = ["" if name.strip() == "_" else name.strip() for name in names]
-    if None in named_axes(names) or rival_axes(names):
+    if None in named_axes(names) or ambiguous_axes(names):
         raise InputError("columns must name x, y and z once each, as in 'id,x,y,z'")
     return names
 
 
 @dataclass(frozen=True)
 class Columns:
+    """The names of a table's columns, and which of them are the coordinates."""
+
     names: list[str]
     axes: list[int]  # the columns of x, y and z
     notes: tuple[str, ...] = ()  # on what was inferred
@@ -81,27 +84,29 @@ class Columns:
         names = [*header] or [""] * width
         for at, name in enumerate(stated):
             names[at] = name or names[at]
-        return cls(distinct(names), [at for at in named_axes(stated) if at is not None])
+        return cls(unique_names(names), [at for at in named_axes(stated) if at is not None])
 
     @property
     def degrees(self) -> bool:
+        """Whether y is named as a latitude."""
         return _stem(self.names[self.axes[1]]).startswith("lat")
 
     @property
-    def metres(self) -> tuple[float | None, float | None]:
-        """In a unit across and a unit up, from such names as "Easting (m)" or "Z[ft]"."""
+    def metres(self) -> Units:
+        """The units, from such names as "Easting (m)" or "Z[ft]"."""
         return _unit(self.names[self.axes[0]]), _unit(self.names[self.axes[2]])
 
 
 def _words(name: str) -> list[str]:
-    """Without digits, and split also where the letter case changes, as in "posX"."""
+    """The words of a name in lower case, without digits. "posX" is "pos" and "x"."""
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def _unit(name: str) -> float | None:
+    """Metres per unit, if the name ends in a unit."""
     words = _words(name)
     if "us" in words and {"ft", "feet", "foot"} & set(words):
-        return _METRES["usft"]
+        return US_SURVEY_FOOT
     return _METRES.get(words[-1]) if words[1:] else None
 
 
@@ -113,7 +118,7 @@ def _stem(name: str) -> str:
     return re.sub(r"^(?:point|pos|coord)(?=[xyz]$)|(?<=^[xyz])(?:pos|coord)$", "", " ".join(words))
 
 
-def _matches(names: Sequence[str], aliases: Sequence[str]) -> list[int]:
+def _best_matches(names: Sequence[str], aliases: Sequence[str]) -> list[int]:
     """The columns that match best. A bare "x" comes before "local_x", and "X1" before "X2"."""
     ranks = {}
     for at, name in enumerate(names):
@@ -126,8 +131,10 @@ def _matches(names: Sequence[str], aliases: Sequence[str]) -> list[int]:
 
 
 def _candidates(names: Sequence[str]) -> list[list[int]]:
-    pairs = [[_matches(names, aliases) for aliases in pair] for pair in _PAIRS]
-    return [*max(pairs, key=lambda pair: sum(map(bool, pair))), _matches(names, _HEIGHTS)]
+    """The best matching columns for x, for y and for z."""
+    pairs = [[_best_matches(names, aliases) for aliases in pair] for pair in _HORIZONTAL_NAMES]
+    most_complete = max(pairs, key=lambda pair: sum(map(bool, pair)))
+    return [*most_complete, _best_matches(names, _VERTICAL_NAMES)]
 
 
 def named_axes(names: Sequence[str]) -> list[int | None]:
@@ -135,16 +142,17 @@ def named_axes(names: Sequence[str]) -> list[int | None]:
     return [matches[0] if matches else None for matches in _candidates(names)]
 
 
-def rival_axes(names: Sequence[str]) -> list[str]:
-    """Names with an equal claim to one axis."""
+def ambiguous_axes(names: Sequence[str]) -> list[str]:
+    """The names that match one axis equally well, or none."""
     return next(([names[at] for at in found] for found in _candidates(names) if found[1:]), [])
 
 
-def is_attribute(name: str) -> bool:
+def names_attribute(name: str) -> bool:
     """Whether the name says that its column is no coordinate."""
     # A lone letter such as "b" or "g" may just as well count the columns.
     return (is_common(name) and len(name) > 1) or bool(_ATTRIBUTES & set(_words(name)))
 
 
 def is_known(name: str) -> bool:
-    return is_attribute(name) or is_common(name) or named_axes([name]) != [None] * 3
+    """Whether the name is that of an axis or of a usual attribute."""
+    return names_attribute(name) or is_common(name) or named_axes([name]) != [None] * 3

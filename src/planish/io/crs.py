@@ -1,4 +1,4 @@
-"""Coordinate reference systems and their units, through PROJ."""
+"""Coordinate reference systems (CRS), given as WKT or EPSG codes, and their units, through PROJ."""
 
 import re
 from dataclasses import dataclass
@@ -7,23 +7,23 @@ from math import isclose
 from typing import Any
 
 from planish.geometry.cloud import Cloud
+from planish.io.units import FOOT, METRE, US_SURVEY_FOOT, Units
 
-LOCAL = "local"  # as a system: Cartesian coordinates that are on no map
-Units = tuple[float | None, float | None]  # metres in a unit across and a unit up
+LOCAL = "local"  # as a CRS: Cartesian coordinates without georeference
 # EPSG's name for each unit, and its symbol in the name of a system.
-_UNITS = {1.0: ("metre", "m"), 0.3048: ("foot", "ft"), 1200 / 3937: ("US survey foot", "ftUS")}
+_UNITS = {METRE: ("metre", "m"), FOOT: ("foot", "ft"), US_SURVEY_FOOT: ("US survey foot", "ftUS")}
 
 
 @dataclass(frozen=True)
-class System:
+class CrsInfo:
     name: str
-    degrees: bool
+    degrees: bool  # it is geographic
     metres: Units
 
 
 @cache
 def parsed(crs: str) -> Any:
-    """What PROJ makes of a WKT text or a code, or None."""
+    """The `pyproj.CRS` of a WKT text or a code, or None if PROJ does not know it."""
     import pyproj
 
     try:
@@ -32,25 +32,28 @@ def parsed(crs: str) -> Any:
         return None
 
 
-def system(crs: str | None) -> System | None:
+def system(crs: str | None) -> CrsInfo | None:
+    """The name and units of `crs`, or None if it is absent or unknown."""
     if crs == LOCAL:
-        return System(LOCAL, False, (None, None))
+        return CrsInfo(LOCAL, False, (None, None))
     if not crs or (found := parsed(crs)) is None:
         return None
-    across, _, up, *_ = [axis.unit_conversion_factor for axis in found.axis_info] + [None] * 3
-    return System(found.name, found.is_geographic, (None if found.is_geographic else across, up))
+    factors = [axis.unit_conversion_factor for axis in found.axis_info]
+    horizontal = factors[0] if factors and not found.is_geographic else None
+    vertical = factors[2] if len(factors) > 2 else None
+    return CrsInfo(found.name, found.is_geographic, (horizontal, vertical))
 
 
 def units_of(cloud: Cloud, crs: str | None = None) -> Units:
-    """Those of `crs` if it is given, or else those that the file states, or else its system's."""
+    """The units of `crs` if given, or else those that the file states, or else its CRS's."""
     stated = cloud.origin.metres if cloud.origin and not crs else (None, None)
     known = system(crs or cloud.crs)
-    across, up = known.metres if known else (None, None)
-    return stated[0] or across, stated[1] or up
+    horizontal, vertical = known.metres if known else (None, None)
+    return stated[0] or horizontal, stated[1] or vertical
 
 
 def differ(first: Units, second: Units) -> bool:
-    """Whether a unit that both give is another."""
+    """Whether they disagree on a unit that both know."""
     return any(a and b and not isclose(a, b) for a, b in zip(first, second, strict=True))
 
 
@@ -72,22 +75,25 @@ def in_units(crs: str, units: Units) -> str:
 
 
 def _part_in_units(part: Any, units: Units) -> Any:
-    """The horizontal or vertical part of a system. Its projection has units of its own."""
+    """One part of a compound CRS with its axes in `units`, by editing its PROJJSON.
+
+    The parameters of a projection, such as the false easting, state their own units and stay.
+    """
     import pyproj
 
-    whole = part.to_json_dict()
-    definition = whole.get("source_crs", whole)  # it may be bound to a datum shift
-    axes, changed = definition["coordinate_system"]["axis"], None
+    projjson = part.to_json_dict()
+    definition = projjson.get("source_crs", projjson)  # it may be bound to a datum shift
+    axes, symbol = definition["coordinate_system"]["axis"], None
     for axis, info in zip(axes, part.axis_info, strict=True):
         vertical = axis["direction"] in ("up", "down")
         unit = units[1] if vertical else None if part.is_geographic else units[0]
         if unit and not isclose(unit, info.unit_conversion_factor):
-            name, changed = _UNITS.get(unit, (f"{unit:g} m",) * 2)
+            name, symbol = _UNITS.get(unit, (f"{unit:g} m",) * 2)
             axis["unit"] = {"type": "LinearUnit", "name": name, "conversion_factor": unit}
-    if not changed:
+    if not symbol:
         return part
     for identified in (definition, definition["coordinate_system"]):
         identified.pop("id", None)
     stem = re.sub(r" \((m|ft|ftUS)\)$", "", definition["name"])
-    definition["name"] = f"{stem} ({changed})"
-    return pyproj.CRS.from_json_dict(whole)
+    definition["name"] = f"{stem} ({symbol})"
+    return pyproj.CRS.from_json_dict(projjson)

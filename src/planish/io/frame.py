@@ -1,4 +1,9 @@
-"""A frame in which all three axes have one unit, for coordinates that do not."""
+"""From a file's coordinates to a Cartesian frame in which all three axes have one unit.
+
+Projected and local coordinates are scaled along each axis. Longitude, latitude and height become
+Earth-centred, Earth-fixed (ECEF) coordinates on the WGS 84 ellipsoid. The formulas are those of the
+geographic, geocentric and topocentric conversions in IOGP's Geomatics Guidance Note 7, part 2.
+"""
 
 from dataclasses import dataclass
 
@@ -8,74 +13,84 @@ from planish.core.arrays import Array
 from planish.core.errors import InputError
 from planish.geometry.cloud import Cloud
 from planish.io.crs import LOCAL, parsed, system, units_of
-from planish.io.degrees import are_degrees, in_question, in_range
+from planish.io.degrees import are_degrees, in_degree_range, may_be_degrees
+from planish.io.units import FOOT, METRE
 
-_RADIUS, _SQUASH = 6378137.0, 0.00669437999014  # WGS 84: a, and the eccentricity squared
-_UNITS = {1.0: "m", 0.01: "cm", 0.001: "mm", 0.3048: "ft"}
-_TRUE_SCALE = 0.02  # the distortion that is ignored: UTM's and national grids' stay below it
+_SEMI_MAJOR_AXIS = 6378137.0  # metres
+_E2 = 0.00669437999014  # the first eccentricity, squared
+_MAX_HEIGHT = 1e7  # metres: a larger value is no coordinate
+_UNIT_SYMBOLS = {METRE: "m", 0.01: "cm", 0.001: "mm", FOOT: "ft"}
+_SCALE_TOLERANCE = 0.02  # the scale error that is ignored: UTM's and national grids' stay below it
 
 
 @dataclass(frozen=True)
 class Frame:
-    """Lengths in it are in the file's horizontal unit, or in metres if that is the degree."""
+    """The metric frame of a file. Its unit is the horizontal one, or the metre in place of degrees.
 
-    up: float = 1.0  # the vertical unit
+    Every `xyz` is [n, 3] in the file's own coordinates.
+    """
+
+    up: float = 1.0  # the length of a unit of z in this frame
     degrees: bool = False
     swapped: bool = False  # x is the latitude
-    unit: str = ""
-    note: str | None = None
+    unit: str = ""  # its symbol, if known
+    note: str | None = None  # for the user, on what was inferred
     ground: tuple[float, float] = (1, 1)  # the true length of a map's unit along x and along y
 
     def _angles(self, xyz: Array) -> tuple[Array, Array]:
-        return np.radians(xyz[:, int(self.swapped)]), np.radians(xyz[:, 1 - self.swapped])
+        """Longitude and latitude in radians."""
+        x, y = np.radians(xyz[:, 0]), np.radians(xyz[:, 1])
+        return (y, x) if self.swapped else (x, y)
 
     def metric(self, xyz: Array) -> Array:
+        """The points [n, 3] in this frame."""
         if not self.degrees:
             scales = (*self.ground, self.up)
             return xyz if scales == (1, 1, 1) else xyz * scales
         (longitude, latitude), height = self._angles(xyz), xyz[:, 2] * self.up
-        radius = _RADIUS / np.sqrt(1 - _SQUASH * np.sin(latitude) ** 2)
-        across, along = (radius + height) * np.cos(latitude), radius * (1 - _SQUASH) + height
-        columns = [across * np.cos(longitude), across * np.sin(longitude), along * np.sin(latitude)]
-        return np.column_stack(columns)
+        prime_vertical = _SEMI_MAJOR_AXIS / np.sqrt(1 - _E2 * np.sin(latitude) ** 2)
+        from_axis = (prime_vertical + height) * np.cos(latitude)
+        z = (prime_vertical * (1 - _E2) + height) * np.sin(latitude)
+        return np.column_stack([from_axis * np.cos(longitude), from_axis * np.sin(longitude), z])
 
     def local(self, xyz: Array, vectors: Array) -> Array:
-        """Vectors of the metric frame, along the file's own axes at `xyz`."""
+        """`vectors` [n, 3] of this frame along the file's axes at `xyz`: ECEF to ENU."""
         if not self.degrees:
             return vectors
-        (longitude, latitude), (x, y, z) = (
-            self._angles(np.nan_to_num(xyz, posinf=0, neginf=0)),
-            vectors.T,
-        )
-        out = np.cos(longitude) * x + np.sin(longitude) * y
+        longitude, latitude = self._angles(np.nan_to_num(xyz, posinf=0, neginf=0))
+        x, y, z = vectors.T
+        from_axis = np.cos(longitude) * x + np.sin(longitude) * y
         east = np.cos(longitude) * y - np.sin(longitude) * x
-        north = np.cos(latitude) * z - np.sin(latitude) * out
-        up = np.cos(latitude) * out + np.sin(latitude) * z
+        north = np.cos(latitude) * z - np.sin(latitude) * from_axis
+        up = np.cos(latitude) * from_axis + np.sin(latitude) * z
         return np.column_stack([north, east, up] if self.swapped else [east, north, up])
 
     def flat(self, xyz: Array, centre: Array) -> Array:
-        """Offsets from `centre` in the frame's unit, along the file's axes there."""
+        """Topocentric coordinates [n, 3]: offsets from `centre` [3] along the file's axes there."""
         return self.local(centre[None], self.metric(xyz) - self.metric(centre[None]))
 
     def lengths(self, xyz: Array) -> Array:
-        """How long a unit of each axis is at `xyz`."""
+        """The length in this frame of a unit of x, y and z: [n, 3], or [1, 3] if it is constant."""
         if not self.degrees:
             return np.array([[*self.ground, self.up]])
-        xyz = np.where(np.abs(xyz) < 1e7, xyz, 0)
+        xyz = np.where(np.abs(xyz) < _MAX_HEIGHT, xyz, 0)
         latitude, height = self._angles(xyz)[1], xyz[:, 2] * self.up
-        shrink = 1 - _SQUASH * np.sin(latitude) ** 2
-        east = np.radians(_RADIUS / shrink**0.5 + height) * np.maximum(np.cos(latitude), 1e-9)
-        north = np.radians(_RADIUS * (1 - _SQUASH) / shrink**1.5 + height)
-        return np.column_stack(
-            [*([north, east] if self.swapped else [east, north]), 0 * east + self.up]
-        )
+        w_squared = 1 - _E2 * np.sin(latitude) ** 2
+        # The ellipsoid's two radii of curvature.
+        prime_vertical = _SEMI_MAJOR_AXIS / w_squared**0.5
+        meridian = _SEMI_MAJOR_AXIS * (1 - _E2) / w_squared**1.5
+        east = np.radians(prime_vertical + height) * np.maximum(np.cos(latitude), 1e-9)
+        north = np.radians(meridian + height)
+        up = np.full_like(east, self.up)
+        return np.column_stack([north, east, up] if self.swapped else [east, north, up])
 
 
 def same_system(first: str | None, second: str | None) -> bool:
-    """A file that names none is taken to share its neighbours'."""
+    """Whether two CRS are equivalent. A file that names none is taken to match any."""
     if first is None or second is None or first == second:
         return True
-    return bool(parsed(first) and parsed(second) and parsed(first).equals(parsed(second), True))
+    one, other = parsed(first), parsed(second)
+    return bool(one and other and one.equals(other, ignore_axis_order=True))
 
 
 def check_crs(crs: str | None) -> None:
@@ -86,31 +101,41 @@ def check_crs(crs: str | None) -> None:
 
 
 def frame_of(cloud: Cloud, sample: Array, crs: str | None = None) -> Frame:
-    """From `crs` if given, or else from what the file says, or else from the look of `sample`."""
-    known, (across, up) = system(crs or cloud.crs), units_of(cloud, crs)
-    stated = (cloud.origin and cloud.origin.degrees and not crs) or (known and known.degrees)
-    (possible, swapped), note = in_range(sample), None
-    if stated and possible:
-        return Frame(up or 1, True, swapped, "m")
-    if stated:
+    """From `crs` if given, or else from what the file says, or else from `sample` [n, 3]."""
+    known, (horizontal, vertical) = system(crs or cloud.crs), units_of(cloud, crs)
+    geographic = (cloud.origin and cloud.origin.degrees and not crs) or (known and known.degrees)
+    (possible, swapped), note = in_degree_range(sample), None
+    if geographic and possible:
+        return Frame(vertical or 1, True, swapped, "m")
+    if geographic:
         note = "x and y are out of range for degrees, and are taken as lengths"
-    elif not (known or across) and in_question(sample):
+    elif not (known or horizontal) and may_be_degrees(sample):
         if are_degrees(sample):
             angles = "latitude and longitude" if swapped else "longitude and latitude"
             note = f"x and y look like {angles}, and are taken as such. If they are not, give --crs"
-            return Frame(up or 1, True, swapped, "m", note)
+            return Frame(vertical or 1, True, swapped, "m", note)
         note = "x and y are taken as lengths. If they are degrees, give --crs EPSG:4326"
     unit = next(
-        (name for size, name in _UNITS.items() if across and abs(across / size - 1) < 1e-5), ""
+        (
+            name
+            for size, name in _UNIT_SYMBOLS.items()
+            if horizontal and abs(horizontal / size - 1) < 1e-5
+        ),
+        "",
     )
     ground = _ground_lengths(crs or cloud.crs, sample) if known and not known.degrees else (1, 1)
     if ground != (1, 1):
         note = f"lengths are true to the ground, where the map's unit measures {ground[0]:.3g}"
-    return Frame(up / across if up and across else 1, unit=unit, note=note, ground=ground)
+    return Frame(
+        vertical / horizontal if vertical and horizontal else 1, unit=unit, note=note, ground=ground
+    )
 
 
 def _ground_lengths(crs: str | None, sample: Array) -> tuple[float, float]:
-    """Of a unit step along x and along y at the cloud's centre, if a projection distorts them."""
+    """The geodesic length of a unit of x and of y at the cloud's centre, in that unit.
+
+    These are the inverse scale factors of the projection, or 1 and 1 if they are close to that.
+    """
     import pyproj
 
     projected = parsed(crs)
@@ -121,9 +146,11 @@ def _ground_lengths(crs: str | None, sample: Array) -> tuple[float, float]:
         longitude, latitude = pyproj.Proj(projected)(x, y, inverse=True)
     except pyproj.exceptions.ProjError:  # PROJ cannot invert every projection
         return 1, 1
-    steps = projected.get_geod().inv(
+    _, _, metres = projected.get_geod().inv(
         longitude[[0, 0]], latitude[[0, 0]], longitude[1:], latitude[1:]
     )
-    ground = steps[2] / projected.axis_info[0].unit_conversion_factor
+    ground = metres / projected.axis_info[0].unit_conversion_factor
     usable = np.isfinite(ground).all() and ground.min() > 0
-    return tuple(ground.tolist()) if usable and np.abs(ground - 1).max() > _TRUE_SCALE else (1, 1)
+    return (
+        tuple(ground.tolist()) if usable and np.abs(ground - 1).max() > _SCALE_TOLERANCE else (1, 1)
+    )

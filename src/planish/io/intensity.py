@@ -1,4 +1,4 @@
-"""Bringing intensity to the range that a format prescribes."""
+"""Rescaling intensity linearly to the range that PTS or PTX prescribes."""
 
 from collections.abc import Callable
 
@@ -6,15 +6,15 @@ import numpy as np
 
 from planish.core.arrays import Array
 from planish.geometry.cloud import Cloud
-from planish.io.output import Output, Range
+from planish.io.output import Output, ValueRange
 
-LEICA = Range(-2048, 2047)
+LEICA = ValueRange(-2048, 2047)  # signed 12 bits, as Cyclone writes to PTS
 _DECIMALS = 6  # they tell 16 bits apart
-_BYTE = Range(0, 255)
-_USUAL = (Range(0, 1, whole=False), _BYTE, LEICA, Range(0, 4095), Range(0, 65535))
+_BYTE = ValueRange(0, 255)
+_USUAL = (ValueRange(0, 1, whole=False), _BYTE, LEICA, ValueRange(0, 4095), ValueRange(0, 65535))
 
 
-def _scale(output: Output) -> Range:
+def _source_range(output: Output) -> ValueRange:
     """The narrowest usual range that holds the values, or else their own."""
     found = output.range_of("intensity")
     leica = found.low < 0 or (output.source is not None and output.source.format == "PTS")
@@ -25,11 +25,11 @@ def _scale(output: Output) -> Range:
     return found
 
 
-def intensities(output: Output, target: Range, default: float) -> Callable[[Cloud], Array]:
+def intensities(output: Output, target: ValueRange, default: float) -> Callable[[Cloud], Array]:
     """A function that gives a chunk's intensity within `target`, or else the `default`."""
     if not output.has("intensity"):
         return lambda chunk: np.full(len(chunk), default)
-    scale, found = _scale(output), output.range_of("intensity")
+    scale, found = _source_range(output), output.range_of("intensity")
     # PTS files come with bytes as well as with Leica's range.
     kept = scale == target or (target.whole and found.fits(_BYTE.low, _BYTE.high))
     if not kept:

@@ -1,4 +1,4 @@
-"""What the formats call the same thing. The common names are those of LAS, with nx, ny and nz."""
+"""Field names across formats. The common names are LAS's in laspy's spelling, and nx, ny, nz."""
 
 import re
 from collections.abc import Container, Iterable, Sequence
@@ -10,7 +10,7 @@ from planish.core.arrays import Array
 COLOURS = ("red", "green", "blue")
 NORMALS = ("nx", "ny", "nz")
 
-MOST_COLUMNS = 4096  # PCL's longest descriptor has under 2,000 values
+MAX_COLUMNS = 4096  # PCL's longest descriptor has under 2,000 values
 EXTENSION = "planish:"  # starts the names of fields for which E57 has none
 
 _ALIASES = {
@@ -28,6 +28,7 @@ _COMMON = {alias: name for name, aliases in _ALIASES.items() for alias in aliase
 
 
 def common_name(name: str) -> str:
+    """The common name for a known alias, in any letter case. Other names stay."""
     name = name.removeprefix(EXTENSION)
     return _COMMON.get(re.sub(r"[ _:]", "", name.lower()), name)
 
@@ -52,11 +53,12 @@ def unused(name: str, taken: Container[str]) -> str:
 
 
 def check_width(columns: int) -> None:
-    if columns > MOST_COLUMNS:
-        raise ValueError(f"it has {columns:,} columns, and at most {MOST_COLUMNS:,} can be read")
+    """Refuse a header that claims so many columns that it would exhaust memory."""
+    if columns > MAX_COLUMNS:
+        raise ValueError(f"it has {columns:,} columns, and at most {MAX_COLUMNS:,} can be read")
 
 
-def distinct(names: Sequence[str]) -> list[str]:
+def unique_names(names: Sequence[str]) -> list[str]:
     """The names of a table's columns, with one for each that has none, and no two alike."""
     check_width(len(names))
     result: dict[str, None] = {}
@@ -84,6 +86,7 @@ def with_common_names(fields: dict[str, Array]) -> dict[str, Array]:
         packed = name in ("rgb", "rgba") and values.ndim == 1 and values.itemsize == 4
         if packed and not any(find(fields, colour) for colour in COLOURS):
             bits = np.ascontiguousarray(values).view(np.uint32)
+            # 0xAARRGGBB, whether the field's type is an integer or a float
             shifts = {"red": 16, "green": 8, "blue": 0} | ({"alpha": 24} if name == "rgba" else {})
             result |= {part: (bits >> shift).astype(np.uint8) for part, shift in shifts.items()}
         else:

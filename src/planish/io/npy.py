@@ -1,4 +1,8 @@
-"""NumPy's NPY: rows of x, y, z and more, an image of such rows, or records with named fields."""
+"""NumPy's NPY, as `numpy.lib.format` specifies it.
+
+The array is [n, 3 or more], an organised cloud [height, width, 3 or more], or a structured array
+with the fields x, y and z.
+"""
 
 import tokenize
 from collections.abc import Iterator
@@ -12,23 +16,26 @@ from numpy.lib import format as npy
 
 from planish.core.arrays import Array
 from planish.geometry.cloud import Cloud, Origin
-from planish.io.columns import Columns, Stated
-from planish.io.inference import Sample, axes_by_values
-from planish.io.leftover import unread
-from planish.io.names import axes, check_width, distinct
-from planish.io.output import Output, column, is_number, spans
+from planish.io.chunking import spans
+from planish.io.columns import ColumnNames, Columns
+from planish.io.inference import ColumnSample, axes_by_values
+from planish.io.leftover import uncounted_note
+from planish.io.names import axes, check_width, unique_names
+from planish.io.output import Output, column, coordinate_columns, is_number
 
 _SAMPLE = 1000  # rows that show which columns are the coordinates
+# An array with one of these numbers of rows, and more columns than this, is a transposed cloud.
+_USUAL_WIDTHS, _WIDEST = (3, 4, 6), 64
 
 
 @dataclass(kw_only=True)
 class NpyOrigin(Origin):
     dtype: np.dtype
-    grid: tuple[int, ...]
+    grid: tuple[int, ...]  # the shape without the axis of columns
     columns: Columns
 
 
-def _columns(array: Array, stated: Stated) -> Columns:
+def _columns(array: Array, stated: ColumnNames) -> Columns:
     names = array.dtype.names or ()
     width = len(names) or array.shape[-1]
     check_width(width)
@@ -42,24 +49,24 @@ def _columns(array: Array, stated: Stated) -> Columns:
     found = [0, 1, 2]
     if array.ndim == 2 and width > 3:
         start = np.array(array[:_SAMPLE], np.float64)
-        found = axes_by_values(dict(enumerate(map(Sample, start.T))))
+        found = axes_by_values(dict(enumerate(map(ColumnSample, start.T))))
     note = f"x, y and z are taken from the columns {found[0] + 1} to {found[2] + 1}"
-    return Columns(distinct([""] * width), found, (note,) if found[0] else ())
+    return Columns(unique_names([""] * width), found, (note,) if found[0] else ())
 
 
-def _opened(path: Path) -> Array:
+def _memory_map(path: Path) -> Array:
     try:
         return npy.open_memmap(path, "r")
     except (SyntaxError, tokenize.TokenError) as error:
         raise ValueError("its header is damaged") from error
 
 
-def read(path: Path, stated: Stated = None) -> Iterator[Cloud]:
-    array = _opened(path)
+def read(path: Path, stated: ColumnNames = None) -> Iterator[Cloud]:
+    array = _memory_map(path)
     dtype, names = array.dtype, array.dtype.names
     if not names and not (is_number(array) and array.ndim in (2, 3) and array.shape[-1] >= 3):
         raise ValueError(f"it holds {array.shape} of {dtype}, and points are rows of x, y and z")
-    if not names and array.ndim == 2 and len(array) in (3, 4, 6) and array.shape[1] > 64:
+    if not names and array.ndim == 2 and len(array) in _USUAL_WIDTHS and array.shape[1] > _WIDEST:
         raise ValueError(f"its shape is {array.shape}, and points are rows. Save its transpose")
     grid = array.shape if names else array.shape[:-1]
     columns = _columns(array, stated)
@@ -68,7 +75,7 @@ def read(path: Path, stated: Stated = None) -> Iterator[Cloud]:
         format="NPY",
         description=f"NPY, {array.shape} of {'records' if names else dtype}",
         records=["the grid's shape"] * (len(grid) > 1),
-        notes=[*columns.notes, *[unread(spare, "bytes")] * bool(spare and array.size)],
+        notes=[*columns.notes, *[uncounted_note(spare, "bytes")] * bool(spare and array.size)],
         gridded=len(grid) > 1,
         degrees=columns.degrees,
         metres=columns.metres,
@@ -78,7 +85,7 @@ def read(path: Path, stated: Stated = None) -> Iterator[Cloud]:
     )
     for rows in spans(prod(grid)):
         # A new map for each chunk lets go of the pages behind it.
-        part = _opened(path).reshape(prod(grid), *array.shape[len(grid) :])[rows]
+        part = _memory_map(path).reshape(prod(grid), *array.shape[len(grid) :])[rows]
         if names:
             fields = {
                 name: np.array(part[name], dtype[name].base.newbyteorder("=")) for name in names
@@ -99,25 +106,27 @@ def write(output: Output) -> None:
     """A plain array stays one. Any other cloud with fields becomes records."""
     origin, fields, count = output.template.origin, output.template.fields, output.extent.count
     own = origin if isinstance(origin, NpyOrigin) else None
-    before: np.dtype[Any] = own.dtype if own else np.dtype(np.float64)
+    source_type: np.dtype[Any] = own.dtype if own else np.dtype(np.float64)
     grid = own.grid if own and prod(own.grid) == count else (count,)
     names = [own.columns.names[at] for at in own.columns.axes] if own else [*"xyz"]
-    kind = output.coordinate_type(before[names[0]] if before.names else before)
-    plain = not before.names and (own is not None or not fields)
+    coordinate_type = output.coordinate_type(
+        source_type[names[0]] if source_type.names else source_type
+    )
+    plain = not source_type.names and (own is not None or not fields)
     sources = output.columns() if plain else {}
     if plain:
-        dtype = np.result_type(kind, *(fields[name] for name, _ in sources.values()))
+        dtype = np.result_type(coordinate_type, *(fields[name] for name, _ in sources.values()))
         order = dict.fromkeys([*(own.columns.names if own else ()), *names, *sources])
         record = np.dtype([(name, dtype) for name in order if name in names or name in sources])
         shape = (*grid, 3 + len(sources))
     else:
-        parts = dict.fromkeys(names, kind)
+        parts = dict.fromkeys(names, coordinate_type)
         for name, values in fields.items():
             if values.dtype.kind in "OT" or name in names:
                 output.losses.append(f"field '{name}'")
             else:
                 parts[name], sources[name] = np.dtype((values.dtype, values.shape[1:])), (name, ())
-        order = dict.fromkeys([*(before.names or ()), *parts])
+        order = dict.fromkeys([*(source_type.names or ()), *parts])
         dtype = record = np.dtype([(name, parts[name]) for name in order if name in parts])
         shape = grid
     with output.path.open("wb") as file:
@@ -125,8 +134,8 @@ def write(output: Output) -> None:
         npy.write_array_header_2_0(file, header)
         for chunk in output.chunks:
             records = np.empty(len(chunk), record)
-            for name, values in zip(names, chunk.xyz.T, strict=True):
-                records[name] = values if record[name].kind == "f" else values.round()
+            for name, values in coordinate_columns(chunk, {n: record[n] for n in names}).items():
+                records[name] = values
             for name, source in sources.items():
                 records[name] = column(chunk, source)
             file.write(records.tobytes())

@@ -1,4 +1,4 @@
-"""What a writer is given: the chunks, what is known of them beforehand, and a place for notes."""
+"""What a format's writer is given: the chunks, their statistics, and lists for notes and losses."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -13,45 +13,47 @@ from planish.geometry.cloud import Cloud, Origin
 from planish.io.crs import LOCAL
 from planish.io.names import COLOURS, unused
 
-CHUNK = (
-    400_000  # rows that a reader yields at once: eight of the pieces that LAZ decodes in parallel
-)
 _FINE_COLOURS = "colours finer than 8 bits"
+# Where the point spacing is unknown, rounding may be this share of the cloud's size,
+_RELATIVE_TOLERANCE = 1e-6
+_MAX_SIZE = 1000  # of which no more than this counts.
 
-
-def spans(count: int) -> Iterator[slice]:
-    """`count` rows in chunks. No rows make one empty chunk, which still describes the file."""
-    return (slice(at, min(at + CHUNK, count)) for at in range(0, max(count, 1), CHUNK))
+FieldColumn = tuple[str, tuple[int, ...]]  # a field's name, and an index into a point's values
 
 
 def finite(xyz: Array) -> Array:
-    """Which rows hold a point."""
+    """A mask [n] of the rows of `xyz` [n, 3] that hold a point, as PCL's `isFinite`."""
     mask = np.isfinite(xyz)
     return mask[:, 0] & mask[:, 1] & mask[:, 2]
 
 
 @dataclass
 class Extent:
-    """The coordinates of a whole cloud, gathered chunk by chunk."""
+    """A cloud's bounding box, and the worst rounding error on each axis, gathered by chunks."""
 
     count: int = 0
-    missing: int = 0
+    missing: int = 0  # rows among those that are not finite
     low: Array = field(default_factory=lambda: np.full(3, np.inf))
     high: Array = field(default_factory=lambda: np.full(3, -np.inf))
-    single_error: Array = field(default_factory=lambda: np.zeros(3))  # if stored as float32
-    whole_error: Array = field(default_factory=lambda: np.zeros(3))  # if stored as integers
+    float32_error: Array = field(default_factory=lambda: np.zeros(3))
+    integer_error: Array = field(default_factory=lambda: np.zeros(3))
 
     def add(self, xyz: Array) -> None:
         present = finite(xyz)
         self.count += len(xyz)
         self.missing += len(xyz) - int(present.sum())
-        for axis in range(3 if present.any() else 0):
+        if not present.any():
+            return
+        for axis in range(3):
             values = xyz[:, axis][present]
             self.low[axis] = min(self.low[axis], values.min())
             self.high[axis] = max(self.high[axis], values.max())
             with np.errstate(over="ignore"):
                 single = values.astype(np.float32)
-            for worst, stored in ((self.single_error, single), (self.whole_error, values.round())):
+            for worst, stored in (
+                (self.float32_error, single),
+                (self.integer_error, values.round()),
+            ):
                 worst[axis] = max(worst[axis], np.abs(values - stored).max())
 
     def scaled(self, factors: Array) -> "Extent":
@@ -59,24 +61,25 @@ class Extent:
 
     @property
     def bounds(self) -> tuple[Array, Array]:
+        """The least and the greatest x, y and z. Zeros for a cloud without points."""
         return (self.low, self.high) if self.count > self.missing else (np.zeros(3), np.zeros(3))
 
 
 @dataclass(frozen=True)
-class Range:
-    """The values of a numeric field."""
+class ValueRange:
+    """The least and greatest value of a field, ignoring NaN, and whether all are whole numbers."""
 
     low: float = np.inf
     high: float = -np.inf
     whole: bool = True
 
     @np.errstate(invalid="ignore")  # packed colours can be signalling NaNs
-    def including(self, values: Array) -> "Range":
+    def including(self, values: Array) -> "ValueRange":
         if not values.size:
             return self
         whole = self.whole and (values.dtype.kind != "f" or bool((values == values.round()).all()))
         low, high = np.fmin.reduce(values, None).item(), np.fmax.reduce(values, None).item()
-        return Range(min(self.low, low), max(self.high, high), whole)
+        return ValueRange(min(self.low, low), max(self.high, high), whole)
 
     def fits(self, low: float, high: float) -> bool:
         """Whether integers from `low` to `high` hold the field."""
@@ -85,17 +88,19 @@ class Range:
 
 @dataclass
 class Output:
-    path: Path  # to write to
+    """One file being written."""
+
+    path: Path  # the temporary file to write to
     target: Path  # the name that it will get
     template: Cloud  # without rows; it has an origin only if that is the writer's own
     chunks: Iterator[Cloud]
     extent: Extent
-    ranges: dict[str, Range]
-    resolution: Array | None  # the rounding that does no harm on each axis, if that is known
+    ranges: dict[str, ValueRange]
+    resolution: Array | None  # [3]: the rounding that does no harm, if the point spacing is known
     source: Origin | None = None  # of the cloud, whatever its format
     notes: list[str] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)  # what the file cannot hold
-    dropped: int = 0  # rows among that
+    dropped: int = 0  # rows that the file cannot hold
 
     @property
     def suffix(self) -> str:
@@ -107,21 +112,22 @@ class Output:
 
     @property
     def tolerance(self) -> Array:
+        """[3]: the rounding error allowed on each axis, in the file's units."""
         if self.resolution is not None:
             return self.resolution
         low, high = self.extent.bounds
         with np.errstate(over="ignore"):
-            size = np.minimum(high - low, 1000)
-        return np.where(size > 0, size, size.max() or 1) * 1e-6
+            size = np.minimum(high - low, _MAX_SIZE)
+        return np.where(size > 0, size, size.max() or 1) * _RELATIVE_TOLERANCE
 
     def coordinate_type(self, wanted: np.dtype) -> np.dtype:
         """`wanted`, unless it would round the coordinates noticeably."""
         if wanted.kind == "f":
-            error = self.extent.single_error if wanted.itemsize == 4 else np.inf
+            error = self.extent.float32_error if wanted.itemsize == 4 else np.inf
         else:
             (low, high), limits = self.extent.bounds, np.iinfo(wanted)
             fits = limits.min <= low.min() and high.max() <= limits.max and not self.extent.missing
-            error = self.extent.whole_error if fits else np.inf
+            error = self.extent.integer_error if fits else np.inf
         if (wanted.kind == "f" and wanted.itemsize >= 8) or (error <= self.tolerance).all():
             return wanted
         self.notes.append(
@@ -130,26 +136,30 @@ class Output:
         return np.dtype(np.float64)
 
     def decimals(self, least: int = 3) -> list[int | None]:
-        """How to write each coordinate as text. None is in full."""
+        """The decimal places of x, y and z in text, `least` or more. None keeps every digit."""
         if self.resolution is None:
             return [None] * 3
         return [max(least, int(np.ceil(-np.log10(step)))) for step in self.resolution]
 
-    def range_of(self, name: str) -> Range:
-        """Of a field. One that was not surveyed may hold whatever its type can."""
+    def range_of(self, name: str) -> ValueRange:
+        """The range of a field. One that was not surveyed may hold whatever its type can."""
         dtype = self.template.fields[name].dtype
         if name in self.ranges or dtype.kind not in "iub":
-            return self.ranges.get(name, Range(-np.inf, np.inf, False))
-        return Range(0, 1) if dtype.kind == "b" else Range(np.iinfo(dtype).min, np.iinfo(dtype).max)
+            return self.ranges.get(name, ValueRange(-np.inf, np.inf, False))
+        return (
+            ValueRange(0, 1)
+            if dtype.kind == "b"
+            else ValueRange(np.iinfo(dtype).min, np.iinfo(dtype).max)
+        )
 
     def colour(self, chunk: Cloud, name: str, top: int) -> Array:
-        """Red, green or blue as integers from 0 to `top`."""
-        values, full = np.nan_to_num(chunk.fields[name]), self.full_colour() or 1
-        if (full, top) == (65535, 255):  # programs widen a byte by a factor of either 256 or 257
-            high, low = np.divmod(values.clip(0, full).astype(np.uint16), 256)
+        """The channel `name` as integers [n] from 0 to `top`, which is 255 or 65535."""
+        values, maximum = np.nan_to_num(chunk.fields[name]), self.colour_maximum() or 1
+        if (maximum, top) == (65535, 255):  # programs widen a byte by a factor of either 256 or 257
+            high, low = np.divmod(values.clip(0, maximum).astype(np.uint16), 256)
             result, exact = high, ((low == 0) | (low == high)).all()
         else:
-            scaled = values * (top / full)
+            scaled = values * (top / maximum)
             result = scaled.round().clip(0, top)
             exact = top > 255 or np.allclose(result, scaled, rtol=0, atol=0.01)
         if not exact and _FINE_COLOURS not in self.losses:
@@ -160,11 +170,11 @@ class Output:
         return [self.colour(chunk, name, top) for name in COLOURS]
 
     def has(self, *names: str) -> bool:
-        """Whether these fields are there, with one number a point."""
+        """Whether these fields are all present, numeric and scalar."""
         fields = self.template.fields
         return all(n in fields and fields[n].ndim == 1 and is_number(fields[n]) for n in names)
 
-    def full_colour(self) -> int | None:
+    def colour_maximum(self) -> int | None:
         """The value that stands for full red, green or blue, if the cloud has colours."""
         if not self.has(*COLOURS):
             return None
@@ -174,18 +184,22 @@ class Output:
         return 255 if high <= 255 else 65535 if high <= 65535 else None
 
     def has_colours(self) -> bool:
-        return self.full_colour() is not None
+        return self.colour_maximum() is not None
 
-    def only(self, kept: Collection[str]) -> None:
-        """Name all other fields as lost."""
+    def drop_fields_except(self, kept: Collection[str]) -> None:
+        """Report as lost every field but the scalar numeric ones among `kept`."""
         lost = (name for name in self.template.fields if not (name in kept and self.has(name)))
         self.losses += [f"field '{name}'" for name in lost]
 
     def columns(
         self, skip: Collection[str] = (), forbidden: str = r"\s", text: bool = False
-    ) -> dict[str, tuple[str, tuple[int, ...]]]:
-        """The fields as single columns: a name without `forbidden` characters, field and index."""
-        columns: dict[str, tuple[str, tuple[int, ...]]] = {}
+    ) -> dict[str, FieldColumn]:
+        """The fields as scalar columns, by unique names. Field "a" of [n, 2] gives "a_0" and "a_1".
+
+        What matches the pattern `forbidden` becomes "_". Fields of text are lost unless `text` is
+        set.
+        """
+        columns: dict[str, FieldColumn] = {}
         taken = set("xyzXYZ")
         for name, values in self.template.fields.items():
             if name in skip:
@@ -221,7 +235,14 @@ def type_code(dtype: np.dtype) -> str:
     return {"b1": "u1", "f2": "f4"}.get(dtype.str[1:], dtype.str[1:])
 
 
-def column(chunk: Cloud, source: tuple[str, tuple[int, ...]]) -> Array:
-    """One of `Output.columns`."""
-    index: Any = (slice(None), *source[1])
-    return chunk.fields[source[0]][index]
+def column(chunk: Cloud, source: FieldColumn) -> Array:
+    """The values [n] of one of `Output.columns`."""
+    name, index = source
+    all_rows: Any = (slice(None), *index)
+    return chunk.fields[name][all_rows]
+
+
+def coordinate_columns(chunk: Cloud, types: dict[str, np.dtype]) -> dict[str, Array]:
+    """x, y and z under the three names of `types`, rounded where the type would truncate them."""
+    pairs = zip(types.items(), chunk.xyz.T, strict=True)
+    return {name: axis if dtype.kind == "f" else axis.round() for (name, dtype), axis in pairs}

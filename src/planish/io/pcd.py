@@ -1,6 +1,10 @@
-"""PCL's PCD: ASCII, binary and compressed, organised or not."""
+"""PCD 0.7, as PCL's "The PCD (Point Cloud Data) file format" describes it.
 
-import os
+The header names the fields with their SIZE, TYPE and COUNT, and gives WIDTH and HEIGHT. DATA is
+`ascii`, `binary` (an array of records) or `binary_compressed` (one array for each field, all
+compressed together by LZF).
+"""
+
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -14,22 +18,26 @@ import numpy as np
 
 from planish.core.arrays import Array
 from planish.geometry.cloud import Cloud, Origin
-from planish.io.leftover import leftover
+from planish.io.chunking import spans
+from planish.io.leftover import bytes_left, trailing_data_notes
 from planish.io.names import COLOURS, axes, check_width, unused
-from planish.io.output import Output, is_number, spans, type_code
+from planish.io.output import Output, coordinate_columns, is_number, type_code
 from planish.io.registry import FORMATS
-from planish.io.text.cells import spelled
+from planish.io.text.cells import format_numbers
 
-_AT_ORIGIN = "0 0 0 1 0 0 0"
+_IDENTITY_VIEWPOINT = "0 0 0 1 0 0 0"  # tx ty tz qw qx qy qz
 _PADDING = "_ "  # the start of the names that padding fields, all called "_", get here
 _LONGEST_LINE = 1 << 16
 _LZF_RATIO = 88  # the most that LZF expands
+_MAX_ENTRIES = 16  # in the header, for which the format has ten
+_SHORTEST_ROW = len("0 0 0")
+_LZF_SIZES = struct.Struct("<II")  # compressed and uncompressed, before the data
 
 
 @dataclass(kw_only=True)
 class PcdOrigin(Origin):
     encoding: str
-    record: np.dtype
+    record: np.dtype  # of one point
     grid: tuple[int, int]  # width and height
     viewpoint: str
     comments: list[str]
@@ -48,7 +56,7 @@ def read(path: Path) -> Iterator[Cloud]:
             raw = {name: fields.pop(name) for name in list(fields) if name.startswith(_PADDING)}
             yield Cloud(xyz, fields, origin=origin, raw=raw)
         if origin.encoding != "binary_compressed":
-            origin.notes += leftover(file, origin.encoding == "ascii")
+            origin.notes += trailing_data_notes(file, origin.encoding == "ascii")
 
 
 def _find_integer_colours(file: BinaryIO, origin: PcdOrigin) -> None:
@@ -72,36 +80,36 @@ def _read_header(file: BinaryIO) -> PcdOrigin:
         line = file.readline(_LONGEST_LINE).decode(errors="surrogateescape")
         if len(line) >= _LONGEST_LINE:
             raise ValueError("a line of its header is too long")
-        if not line or len(entries) > 16:
+        if not line or len(entries) > _MAX_ENTRIES:
             raise ValueError("it has no whole PCD header")
         if line.startswith("#"):
             comments.append(line.rstrip("\r\n"))
         elif words := line.split():
             entries[words[0].upper()] = words[1:]
-    names = entries.get("FIELDS") or entries["COLUMNS"]
+    names = entries.get("FIELDS") or entries["COLUMNS"]  # its name in early versions
     counts = entries.get("COUNT", ["1"] * len(names))
     check_width(max(len(names), sum(map(int, counts))))
     parts: dict[str, np.dtype] = {}
-    for name, kind, size, times in zip(
+    for name, kind, size, count_text in zip(
         names, entries["TYPE"], entries["SIZE"], counts, strict=True
     ):
         if kind.upper() not in ("F", "I", "U"):
             raise ValueError(f"its field {name!r} has the unknown type {kind!r}")
-        dtype = np.dtype((f"<{kind.lower()}{size}", () if times == "1" else (int(times),)))
+        dtype = np.dtype(
+            (f"<{kind.lower()}{size}", () if count_text == "1" else (int(count_text),))
+        )
         parts[unused(_PADDING if name == "_" else name, parts)] = dtype
     count = int((entries.get("POINTS") or ["-1"])[0])
     grid = (int(entries.get("WIDTH", [str(count)])[0]), int(entries.get("HEIGHT", ["1"])[0]))
     if min(grid) < 0 or count not in (-1, grid[0] * grid[1]):
         raise ValueError(f"its header has {count} points, on a grid of {grid[0]} by {grid[1]}")
-    viewpoint, encoding = (
-        " ".join(entries.get("VIEWPOINT", [_AT_ORIGIN])),
-        entries["DATA"][0].lower(),
-    )
+    viewpoint = " ".join(entries.get("VIEWPOINT", [_IDENTITY_VIEWPOINT]))
+    encoding = entries["DATA"][0].lower()
     if encoding not in ("ascii", "binary", "binary_compressed"):
         raise ValueError(f"its data is of the unknown kind {encoding!r}")
     gridded = min(grid) > 1
-    pose = np.array(viewpoint.split(), float)  # a translation, then a quaternion
-    posed = not np.array_equal(pose, np.array(_AT_ORIGIN.split(), float))
+    pose = np.array(viewpoint.split(), float)
+    posed = not np.array_equal(pose, np.array(_IDENTITY_VIEWPOINT.split(), float))
     return PcdOrigin(
         format="PCD",
         description=f"PCD, {encoding.replace('_', ' ')}" + f", {grid[0]} x {grid[1]}" * gridded,
@@ -117,20 +125,23 @@ def _read_header(file: BinaryIO) -> PcdOrigin:
 
 
 def _records(file: BinaryIO, origin: PcdOrigin) -> Iterator[Array]:
+    """The points in chunks, as structured arrays."""
     record, count = origin.record, origin.grid[0] * origin.grid[1]
-    left = os.fstat(file.fileno()).st_size - file.tell()
-    least = {"ascii": 5, "binary": record.itemsize}.get(
-        origin.encoding, record.itemsize / _LZF_RATIO
-    )
-    short = ValueError(f"it is too short for the {count:,} points that its header claims")
-    if count * least > left:
-        raise short
+    left = bytes_left(file)
+    least_bytes = {  # for a point
+        "ascii": _SHORTEST_ROW,
+        "binary": record.itemsize,
+        "binary_compressed": record.itemsize / _LZF_RATIO,
+    }[origin.encoding]
+    too_short = ValueError(f"it is too short for the {count:,} points that its header claims")
+    if count * least_bytes > left:
+        raise too_short
     if not count:
         yield np.empty(0, record)
     elif origin.encoding == "binary_compressed":
-        packed, size = struct.unpack("<II", file.read(8))
-        if packed > left - 8 or size != count * record.itemsize:
-            raise short
+        packed, size = _LZF_SIZES.unpack(file.read(_LZF_SIZES.size))
+        if packed > left - _LZF_SIZES.size or size != count * record.itemsize:
+            raise too_short
         data = lzf.decompress(file.read(packed), size)
         for rows in spans(count):
             records = np.empty(rows.stop - rows.start, record)
@@ -147,7 +158,7 @@ def _records(file: BinaryIO, origin: PcdOrigin) -> Iterator[Array]:
                 lines = list(islice(filter(bytes.strip, file), wanted))
                 records = np.loadtxt(lines, record, ndmin=1) if lines else np.empty(0)
             if len(records) < wanted:
-                raise short
+                raise too_short
             yield records
 
 
@@ -159,49 +170,52 @@ def write(output: Output) -> None:
             encoding="binary",
             record=np.dtype([(axis, "<f4") for axis in "xyz"]),
             grid=(count, 1),
-            viewpoint=_AT_ORIGIN,
+            viewpoint=_IDENTITY_VIEWPOINT,
             comments=["# .PCD v0.7 - Point Cloud Data file format"],
         )
-    packs = output.template.origin is None and output.has_colours()
+    packs_rgb = output.template.origin is None and output.has_colours()
     names = axes(origin.record.names or ())
-    sources, record = _layout(output, origin, packs)
+    sources, record = _output_fields(output, origin, packs_rgb)
     grid = origin.grid if origin.grid[0] * origin.grid[1] == count else (count, 1)
-    whole = []
+    held = []  # compression needs all points at once
     with output.path.open("wb") as file:
         file.write(_header(replace(origin, record=record, grid=grid)))
         for chunk in output.chunks:
             records = np.empty(len(chunk), record)
-            for name, values in zip(names, chunk.xyz.T, strict=True):
-                records[name] = values if record[name].kind == "f" else values.round()
+            for name, values in coordinate_columns(chunk, {n: record[n] for n in names}).items():
+                records[name] = values
             for name, source in sources.items():
                 records[name] = (chunk.fields | chunk.raw)[source].reshape(records[name].shape)
-            if packs:
+            if packs_rgb:
                 red, green, blue = (part.astype("<u4") for part in output.colours(chunk, 255))
                 records["rgb"] = (red << 16 | green << 8 | blue).view("<f4")
             if origin.encoding == "binary_compressed":
-                whole.append(records)
+                held.append(records)
             else:
                 file.write(records.tobytes() if origin.encoding == "binary" else _ascii(records))
-        if whole:
-            data = b"".join(part[name].tobytes() for name in record.names or () for part in whole)
+        if held:
+            data = b"".join(part[name].tobytes() for name in record.names or () for part in held)
             if len(data) >= 2**31:
                 raise ValueError("compressed PCD holds under 2 GiB of points")
-            packed = lzf.compress(data, len(data) + len(data) // 16 + 64) if data else b""
-            file.write(struct.pack("<II", len(packed), len(data)) + packed)
+            room = len(data) + len(data) // 16 + 64  # LZF may grow what it cannot compress
+            packed = lzf.compress(data, room) if data else b""
+            file.write(_LZF_SIZES.pack(len(packed), len(data)) + packed)
 
 
-def _layout(output: Output, origin: PcdOrigin, packs: bool) -> tuple[dict[str, str], np.dtype]:
+def _output_fields(
+    output: Output, origin: PcdOrigin, packs_rgb: bool
+) -> tuple[dict[str, str], np.dtype]:
     """The field behind each name, and the record: the file's own in its order, then new ones."""
     before = origin.record.names or ()
     names = axes(before)
     kept = output.coordinate_type(origin.record[names[0]]) == origin.record[names[0]]
     parts = {name: origin.record[name] if kept else np.dtype("<f8") for name in names}
-    parts |= {"rgb": np.dtype("<f4")} if packs else {}
+    parts |= {"rgb": np.dtype("<f4")} if packs_rgb else {}
     sources = {}
     for name, values in (output.template.fields | output.template.raw).items():
         if not is_number(values):
             output.losses.append(f"field '{name}', which is text")
-        elif not (packs and name in COLOURS):
+        elif not (packs_rgb and name in COLOURS):
             own = FORMATS[".pcd"].names.get(name, "_".join(name.split()))
             own = name if name in before and name not in names else unused(own, parts)
             code = type_code(values.dtype)
@@ -236,5 +250,5 @@ def _header(origin: PcdOrigin) -> bytes:
 
 def _ascii(records: Array) -> bytes:
     parts = (records[name] for name in records.dtype.names or ())
-    columns = [spelled(values) for part in parts for values in np.atleast_2d(part.T)]
+    columns = [format_numbers(values) for part in parts for values in np.atleast_2d(part.T)]
     return "".join(" ".join(row) + "\n" for row in zip(*columns, strict=True)).encode()

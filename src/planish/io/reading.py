@@ -1,4 +1,4 @@
-"""Reading any point file."""
+"""Reading any point file through its format's reader, with every failure as a `ReadError`."""
 
 import os
 import struct
@@ -75,7 +75,7 @@ def read_archive(path: Path) -> dict[str, Array]:
 
 
 def point_files(paths: Sequence[Path], also: Collection[str] = ()) -> list[Path]:
-    """`paths`, with each folder replaced by the point files directly in it."""
+    """`paths`, with each folder replaced by its point files and those with a suffix in `also`."""
     files = []
     for path in paths:
         if not path.is_dir():

@@ -11,11 +11,11 @@ class Format:
     name: str
     reader: str  # a module of this package with `read(path) -> Iterator[Cloud]`, and maybe `skim`
     writer: str  # one with `write(output: Output)`
-    faces: bool = False
-    crs: bool = False
+    faces: bool = False  # it can hold them
+    crs: bool = False  # likewise
     table: bool = False  # its columns may lack names, and `read` also takes the user's
     metres: bool = False  # it allows no other unit
-    names: dict[str, str] = field(default_factory=dict)  # its own for the common ones
+    names: dict[str, str] = field(default_factory=dict)  # its field name for a common name
 
 
 def _normals(*names: str) -> dict[str, str]:

@@ -15,10 +15,11 @@ from numpy.typing import ArrayLike
 from planish.core.arrays import Array
 from planish.core.errors import InputError, LossWarning, MissingExtraError, WriteError
 from planish.core.files import as_path, replacing
-from planish.geometry.cloud import Cloud, as_points, triangles
+from planish.geometry.cloud import Cloud, as_points, check_vertex_indices, triangles
+from planish.io.chunking import spans
 from planish.io.crs import differ, in_units, system, units_of
 from planish.io.names import find, with_common_names
-from planish.io.output import Extent, Output, Range, is_number, spans
+from planish.io.output import Extent, Output, ValueRange, is_number
 from planish.io.registry import format_of
 
 
@@ -42,56 +43,58 @@ class Export:
             raise MissingExtraError(f"cannot write {path}: {error}") from error
         self.path, self._crs = path, crs
         self._types: dict[str, np.dtype] = {}
-        self._ranges: dict[str, Range] = {}
+        self._ranges: dict[str, ValueRange] = {}
 
     def is_native(self, cloud: Cloud) -> bool:
+        """Whether the cloud was read from the format that is being written."""
         return cloud.origin is not None and cloud.origin.format == self.format.name
 
-    def _adapted(self, chunk: Cloud) -> Cloud:
+    def _with_target_fields(self, chunk: Cloud) -> Cloud:
+        """A chunk of another format gets the common field names, and loses its own metadata."""
         chunk = replace(chunk, crs=self._crs or chunk.crs)
         if self.is_native(chunk):
             return chunk
         fields = with_common_names(chunk.origin.portable(chunk)) if chunk.origin else chunk.fields
-        # A table takes the spelling of its values from the lines of another.
+        # From one text table to another, unchanged values are copied as they were written.
         lines = self.format.writer == "text.writer" and "line" in chunk.raw
         return replace(chunk, fields=fields, origin=None, raw=chunk.raw if lines else {})
 
     def name_for(self, common: str, cloud: Cloud) -> str:
-        """The field of `cloud` to store something new in."""
+        """The name under which to store the field `common`: the cloud's for it, or the format's."""
         own = self.format.names.get(common) if self.is_native(cloud) else None
         return find(cloud.fields, common) or own or common
 
     def survey(self, chunk: Cloud) -> None:
-        """A text file's column may show its type only in a later chunk."""
-        for name, values in self._adapted(chunk).fields.items():
+        """Gather each field's type and range. A text column may show its type only late."""
+        for name, values in self._with_target_fields(chunk).fields.items():
             self._types[name] = np.promote_types(self._types.get(name, values.dtype), values.dtype)
             if is_number(values):
-                self._ranges[name] = self._ranges.get(name, Range()).including(values)
+                self._ranges[name] = self._ranges.get(name, ValueRange()).including(values)
 
     def forget(self, name: str) -> None:
         """The field will be written with other values than were surveyed."""
         self._types.pop(name, None)
         self._ranges.pop(name, None)
 
-    def _typed(self, chunk: Cloud) -> Cloud:
-        chunk = self._adapted(chunk)
+    def _with_surveyed_types(self, chunk: Cloud) -> Cloud:
+        chunk = self._with_target_fields(chunk)
         fields = {
             n: v.astype(self._types.get(n, v.dtype), copy=False) for n, v in chunk.fields.items()
         }
         return replace(chunk, fields=fields)
 
     def write(self, chunks: Iterable[Cloud], extent: Extent, resolution: Array | None) -> Output:
-        """Write the file, and return its notes and losses."""
+        """Write the file, and return its notes and losses. `resolution` is as in `Output`."""
         rest = iter(chunks)
         first = next(rest)
         with replacing(self.path) as partial:
-            typed = map(self._typed, chain([first], rest))
-            template = self._typed(first.part(slice(0)))
+            typed = map(self._with_surveyed_types, chain([first], rest))
+            template = self._with_surveyed_types(first.part(slice(0)))
             output = Output(
                 partial, self.path, template, typed, extent, self._ranges, resolution, first.origin
             )
             if not self.is_native(first):
-                self._settle_units(output, first)
+                self._convert_units(output, first)
             if output.crs and not self.format.crs:
                 output.losses.append("the coordinate reference system")
             if first.faces is not None and not self.format.faces:
@@ -104,19 +107,19 @@ class Export:
             output.losses[:0] = first.origin.records
         return output
 
-    def _settle_units(self, output: Output, cloud: Cloud) -> None:
+    def _convert_units(self, output: Output, cloud: Cloud) -> None:
         """Convert to metres for a format that allows nothing else."""
         if not self.format.crs:
             return
-        (across, up), known = units_of(cloud, self._crs), system(output.crs)
+        (horizontal, vertical), known = units_of(cloud, self._crs), system(output.crs)
         if not self.format.metres:
-            if known and differ(known.metres, (across, up)):
+            if known and differ(known.metres, (horizontal, vertical)):
                 output.notes.append(
                     "the input states other units than its coordinate system has. "
                     "If the system is wrong, give --crs"
                 )
             return
-        factors = np.array([across or 1, across or 1, up or across or 1])
+        factors = np.array([horizontal or 1, horizontal or 1, vertical or horizontal or 1])
         if (factors == 1).all():
             return
         output.notes.append(f"coordinates are converted to metres, as {self.format.name} requires")
@@ -158,6 +161,6 @@ def _checked(cloud: Cloud) -> Cloud:
             raise InputError(f"field '{name}' has shape {values.shape}, for {len(xyz)} points")
     if any(len(values) != len(xyz) for values in cloud.raw.values()):
         raise InputError("the number of points has changed: choose rows with cloud[rows]")
-    if cloud.faces is not None and triangles(cloud.faces).max(initial=-1) >= len(xyz):
-        raise InputError("the faces refer to more points than the cloud has")
+    if cloud.faces is not None:
+        check_vertex_indices(triangles(cloud.faces), len(xyz))
     return replace(cloud, xyz=xyz, fields=fields)

@@ -1,4 +1,4 @@
-"""Putting a page together. Users' text enters it only escaped, and never as script."""
+"""A report as one self-contained HTML file. Users' text enters only escaped, never as script."""
 
 import base64
 import json
@@ -16,11 +16,15 @@ _ASSETS = Path(__file__).parent / "assets"
 
 
 def packed(values: Array, dtype: str) -> str:
+    """`values` as Base64 of `dtype` in C order, which the page reads into a typed array."""
     return base64.b64encode(values.astype(dtype).tobytes()).decode()
 
 
 def check_page(path: Path, to_be_made: Path | None = None) -> None:
-    """Refuse before the work a page that could not be written. The run makes `to_be_made`."""
+    """Refuse before the work a report that could not be written.
+
+    Its folder must exist, or be `to_be_made`, a folder that the run will create.
+    """
     require("plotly", "report", "The report")
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"the report's name must end in .html, and {path} does not")
@@ -31,6 +35,11 @@ def check_page(path: Path, to_be_made: Path | None = None) -> None:
 def write_page(
     path: Path, kind: str, title: str, entries: Sequence[tuple[str, str]], data: Any
 ) -> None:
+    """Fill the page's shell with the assets `kind`.html and `kind`.js.
+
+    `entries` are the summary's labels and values, and `data` reaches the script as JSON.
+    """
+
     def asset(name: str) -> str:
         return (_ASSETS / name).read_text("utf-8")
 

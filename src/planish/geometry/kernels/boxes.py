@@ -1,4 +1,9 @@
-"""A tree of bounding boxes over runs of 16, 256, 4096... items, which are in spatial order."""
+"""A bounding volume hierarchy (BVH) of axis-aligned boxes, with 16 children to a node.
+
+The items are in spatial order, so the tree is implicit: its nodes bound consecutive runs of 16,
+256, 4096... items, and child `lane` of node `i` is `16 * i + lane` on the level below. One SIMD
+operation tests all children, as in Wald, Benthin and Boulos, "Getting Rid of Packets" (2008).
+"""
 
 from typing import Any
 
@@ -8,35 +13,37 @@ from planish.core.arrays import Array
 from planish.core.jit import inline, kernel
 from planish.core.simd import LANES, load, maximum
 
+# A node has six rows of 16 lanes: the low x, y and z of its children, then the high ones.
+_ROWS, _HIGH = 6, 3
+
 
 @kernel
 def boxes_around(items: Array, corners: int) -> tuple[Array, Array]:
-    """Boxes [node, low xyz and high xyz, lane], and each level's first node.
+    """Build the BVH over `items` [item, axis, corner], of which the first `corners` in all count.
 
-    `items` is [item, axis, corner], and only so many `corners` of them all count.
+    Returns the boxes [node, row, lane] and the first node of each level, from the lowest level to
+    the root, followed by the number of nodes. A lane without a child has an empty box.
     """
     count, width = len(items), items.shape[2]
     starts = [0]
     while len(starts) == 1 or count > 1:
         count = (count + LANES - 1) // LANES
         starts.append(starts[-1] + count)
-    boxes = np.full((starts[-1], 6, LANES), np.inf)
-    boxes[:, 3:] = -np.inf
+    boxes = np.full((starts[-1], _ROWS, LANES), np.inf)
+    boxes[:, _HIGH:] = -np.inf
     for item in range(len(items)):
         for axis in range(3):
             low, high = np.inf, -np.inf
             for corner in range(min(width, corners - item * width)):
-                low, high = (
-                    min(low, items[item, axis, corner]),
-                    max(high, items[item, axis, corner]),
-                )
+                value = items[item, axis, corner]
+                low, high = min(low, value), max(high, value)
             _grow(boxes, item // LANES, item % LANES, axis, low, high)
     for level in range(len(starts) - 2):
         for child in range(starts[level + 1] - starts[level]):
             node, below = starts[level + 1] + child // LANES, starts[level] + child
             for axis in range(3):
                 for lane in range(LANES):
-                    low, high = boxes[below, axis, lane], boxes[below, axis + 3, lane]
+                    low, high = boxes[below, axis, lane], boxes[below, _HIGH + axis, lane]
                     _grow(boxes, node, child % LANES, axis, low, high)
     return boxes, np.array(starts)
 
@@ -44,18 +51,20 @@ def boxes_around(items: Array, corners: int) -> tuple[Array, Array]:
 @inline
 def _grow(boxes: Array, node: int, lane: int, axis: int, low: float, high: float) -> None:
     boxes[node, axis, lane] = min(boxes[node, axis, lane], low)
-    boxes[node, axis + 3, lane] = max(boxes[node, axis + 3, lane], high)
+    boxes[node, _HIGH + axis, lane] = max(boxes[node, _HIGH + axis, lane], high)
 
 
 @inline
-def _gap(boxes: Array, at: int, low: float, high: float) -> Any:
-    return maximum(maximum(load(boxes, at) - high, low - load(boxes, at + 3 * LANES)), 0.0)
+def _axis_distance(boxes: Array, at: int, low: float, high: float) -> Any:
+    """Along one axis, from the interval `low` to `high` to each child's. Zero if they overlap."""
+    return maximum(maximum(load(boxes, at) - high, low - load(boxes, at + _HIGH * LANES)), 0.0)
 
 
 @inline
-def to_boxes(boxes: Array, node: int, low: Any, high: Any) -> Any:
-    """Squared distances from the box with those corners to the boxes of a node's children."""
-    at = node * 6 * LANES
-    dx, dy = _gap(boxes, at, low[0], high[0]), _gap(boxes, at + LANES, low[1], high[1])
-    dz = _gap(boxes, at + 2 * LANES, low[2], high[2])
+def distances_to_children(boxes: Array, node: int, low: Any, high: Any) -> Any:
+    """Squared distances [16] from the box with corners `low` and `high` to a node's children."""
+    at = node * _ROWS * LANES
+    dx = _axis_distance(boxes, at, low[0], high[0])
+    dy = _axis_distance(boxes, at + LANES, low[1], high[1])
+    dz = _axis_distance(boxes, at + 2 * LANES, low[2], high[2])
     return dx * dx + dy * dy + dz * dz

@@ -1,4 +1,8 @@
-"""One-to-one assignment, for the earth mover's loss, and even thinning, for training data."""
+"""Approximate one-to-one assignment between clouds, for the earth mover's distance.
+
+Bertsekas, "The Auction Algorithm: A Distributed Relaxation Method for the Assignment Problem"
+(1988), with one bidder at a time (Gauss-Seidel) and sparse candidates.
+"""
 
 import numpy as np
 
@@ -10,11 +14,12 @@ from planish.core.jit import kernel
 def auction(
     points: Array, targets: Array, candidates: Array, units: Array, most: float, step: float
 ) -> Array:
-    """A target for each point, no two alike, with nearly the least sum of squared distances.
+    """[n]: a row of `targets` [m, 3] for each of `points` [n, 3], at near least squared distance.
 
-    A point bids on its `candidates` (-1 for none) in steps of at least `step`. Rather than pay
-    `most` over the cost of its nearest target, it shares one, which bounds the work at `most` /
-    `step` bids a point. Both are in squares of `units`, each point's spacing.
+    A point bids on its `candidates` [n, k] (-1 for none), and `step` is the auction's epsilon, the
+    least increment. Rather than pay `most` over the cost of its nearest target, a point shares one,
+    which bounds the work at `most` / `step` bids a point. Both are in squares of `units` [n], each
+    point's spacing.
     """
     count, width = candidates.shape
     costs = np.full((count, width), np.inf)
@@ -29,36 +34,19 @@ def auction(
     prices, owner = np.zeros(len(targets)), np.full(len(targets), -1)
     choice = np.empty(count, np.int64)
     for start in range(count):
-        i = start
+        i = start  # the bidder; whoever it outbids goes next
         while i >= 0:
             unit = units[i] * units[i]
-            best, second, target = np.inf, np.inf, 0
+            best, second_best, target = np.inf, np.inf, 0
             for c in range(width):
                 j = candidates[i, c]
                 cost = costs[i, c] + prices[j]
-                second = min(second, max(cost, best))
+                second_best = min(second_best, max(cost, best))
                 target = j if cost < best else target
                 best = min(best, cost)
             choice[i] = target
             if best >= most * unit:
                 break
-            prices[target] += min(second, most * unit) - best + step * unit
+            prices[target] += min(second_best, most * unit) - best + step * unit
             owner[target], i = i, owner[target]
     return choice
-
-
-@kernel
-def thin(points: Array, neighbours: Array, distance: float) -> Array:
-    """Dart throwing: take points in turn, each unless one already taken is within `distance`."""
-    alive = np.ones(len(points), np.bool_)
-    taken = np.zeros(len(points), np.bool_)
-    for i in range(len(points)):
-        if alive[i]:
-            taken[i] = True
-            for j in neighbours[i]:
-                squared = 0.0
-                for axis in range(3):
-                    squared += (points[i, axis] - points[j, axis]) ** 2
-                if j >= 0 and squared < distance * distance:
-                    alive[j] = False
-    return taken

@@ -1,4 +1,8 @@
-"""Putting points in spatial order, and finding those that repeat."""
+"""Sorting points into the leaf order of a k-d tree, and finding exact duplicates by hashing.
+
+The tree (Bentley, 1975) splits the widest axis near its median, which quickselect finds (Hoare,
+1961). Only the order is kept, and `boxes` builds its hierarchy on that.
+"""
 
 from itertools import pairwise
 
@@ -9,14 +13,19 @@ from planish.core.jit import inline, kernel
 from planish.core.simd import LANES, peek
 from planish.core.threads import SERIAL, ThreadPool
 
-_LEAST_PART = 4096  # points that are worth handing to another thread
+_MIN_TASK = 4096  # points that are worth handing to another thread
+_TASKS_PER_THREAD = 4
+_AXIS_SAMPLES = 64  # points that show which axis is the widest
+_GOLDEN_RATIO = 0x9E3779B97F4A7C15  # 2^64 / phi, for Fibonacci hashing
+_LCG_MULTIPLIER, _LCG_INCREMENT = 1664525, 1013904223  # the 32-bit generator of Numerical Recipes
 
 
 def spatial_order(points: Array, pool: ThreadPool = SERIAL) -> Array:
-    """The permutation that puts points in k-d order, with every split on a node's border."""
+    """The permutation [n] that puts `points` [n, 3] in k-d order. It does not depend on `pool`."""
     rows, order = np.array(points, np.float64, order="C"), np.arange(len(points))
     borders = [0, len(points)]
-    while len(borders) <= min(4 * (pool.size - 1), len(points) / _LEAST_PART):
+    # Split level by level until each thread has a few subtrees, then finish those.
+    while len(borders) <= min(_TASKS_PER_THREAD * (pool.size - 1), len(points) / _MIN_TASK):
         middles = pool.share(lambda part: _split(rows, order, *part, True), pairwise(borders))
         borders = sorted({*borders, *middles})
     pool.share(lambda part: _split(rows, order, *part, False), pairwise(borders))
@@ -31,17 +40,21 @@ def in_order(points: Array, pool: ThreadPool = SERIAL) -> tuple[Array, Array]:
 
 @kernel
 def _split(rows: Array, order: Array, first: int, last: int, once: bool) -> int:
-    """Halve that range, and unless only `once`, its parts down to leaves. Returns the last cut."""
+    """Split `rows[first:last]` in place, `once` or down to leaves of 16. Returns the last cut.
+
+    Cuts fall between the BVH's nodes, so that no node holds points from both sides.
+    """
     pending, middle = [(first, last)], last
     while pending:
         start, stop = pending.pop()
         if stop - start <= LANES:
             continue
-        run = LANES
-        while run * LANES < stop - start:
-            run *= LANES
-        middle = start + ((stop - start + run - 1) // run + 1) // 2 * run
-        _partition(rows, order, _widest_axis(rows, start, stop), start, middle, stop)
+        child_size = LANES
+        while child_size * LANES < stop - start:
+            child_size *= LANES
+        children = (stop - start + child_size - 1) // child_size
+        middle = start + (children + 1) // 2 * child_size
+        _quickselect(rows, order, _widest_axis(rows, start, stop), start, middle, stop)
         if not once:
             pending.append((middle, stop))
             pending.append((start, middle))
@@ -50,30 +63,34 @@ def _split(rows: Array, order: Array, first: int, last: int, once: bool) -> int:
 
 @kernel
 def distinct(points: Array) -> tuple[Array, Array]:
-    """The first row at each position, and for every row its place among those."""
+    """Like `np.unique` over `points` [n, 3] of float64, but unsorted: its index and its inverse.
+
+    `points[index]` are the distinct positions, and `points[index][inverse]` is `points`. The hash
+    table uses open addressing with linear probing.
+    """
     bits = points.copy().view(np.uint64)
     size = 2 * len(points) + 1
     table = np.full(size, -1, np.int32)
-    firsts, places, count = np.empty(len(points), np.int32), np.empty(len(points), np.int32), 0
+    index, inverse, count = np.empty(len(points), np.int32), np.empty(len(points), np.int32), 0
     for i in range(len(points)):
-        mixed = np.uint64(0)
+        hashed = np.uint64(0)
         for axis in range(3):
-            if bits[i, axis] << np.uint64(1) == 0:  # minus zero
+            if bits[i, axis] << np.uint64(1) == 0:  # -0.0 equals 0.0
                 bits[i, axis] = 0
-            mixed = (mixed ^ bits[i, axis]) * np.uint64(0x9E3779B97F4A7C15)
-            mixed ^= mixed >> np.uint64(32)
-        slot = np.int64(mixed % np.uint64(size))
+            hashed = (hashed ^ bits[i, axis]) * np.uint64(_GOLDEN_RATIO)
+            hashed ^= hashed >> np.uint64(32)
+        slot = np.int64(hashed % np.uint64(size))
         while True:
             j = table[slot]
             if j < 0:
-                table[slot], firsts[count], places[i] = i, i, count
+                table[slot], index[count], inverse[i] = i, i, count
                 count += 1
                 break
             if bits[j, 0] == bits[i, 0] and bits[j, 1] == bits[i, 1] and bits[j, 2] == bits[i, 2]:
-                places[i] = places[j]
+                inverse[i] = inverse[j]
                 break
             slot = (slot + 1) % size
-    return firsts[:count], places
+    return index[:count], inverse
 
 
 @inline
@@ -81,7 +98,7 @@ def _widest_axis(rows: Array, start: int, stop: int) -> int:
     best, widest = 0, -1.0
     for axis in range(3):
         low = high = rows[start, axis]
-        for i in range(start, stop, 1 + (stop - start) // 64):
+        for i in range(start, stop, 1 + (stop - start) // _AXIS_SAMPLES):
             low, high = min(low, rows[i, axis]), max(high, rows[i, axis])
         if high - low > widest:
             best, widest = axis, high - low
@@ -89,15 +106,16 @@ def _widest_axis(rows: Array, start: int, stop: int) -> int:
 
 
 @inline
-def _partition(rows: Array, order: Array, axis: int, start: int, middle: int, stop: int) -> None:
-    """Quickselect without branches on the data: rows before `middle` end up lowest on `axis`."""
+def _quickselect(rows: Array, order: Array, axis: int, start: int, middle: int, stop: int) -> None:
+    """Reorder `rows[start:stop]` and `order` alike: those before `middle` are lowest on `axis`."""
     state = np.uint32(stop)
     while stop - start > 1:
-        state = np.uint32(state * 1664525 + 1013904223)
-        pivot = rows[start + ((stop - start) * np.int64(state) >> 32), axis]
-        split = _sweep(rows, order, axis, start, stop, pivot, False)
+        state = np.uint32(state * _LCG_MULTIPLIER + _LCG_INCREMENT)
+        drawn = (stop - start) * np.int64(state) >> 32  # uniform below stop - start
+        pivot = rows[start + drawn, axis]
+        split = _lomuto_partition(rows, order, axis, start, stop, pivot, False)
         if split == start:  # the pivot is the lowest value: take all of its copies instead
-            split = _sweep(rows, order, axis, start, stop, pivot, True)
+            split = _lomuto_partition(rows, order, axis, start, stop, pivot, True)
             if split >= middle:
                 return
         if split == middle:
@@ -106,9 +124,15 @@ def _partition(rows: Array, order: Array, axis: int, start: int, middle: int, st
 
 
 @inline
-def _sweep(
+def _lomuto_partition(
     rows: Array, order: Array, axis: int, start: int, stop: int, pivot: float, ties: bool
 ) -> int:
+    """Move the rows below `pivot`, and with `ties` those equal to it, to the front. Returns their
+    end.
+
+    Every row is swapped, so that no branch depends on the data. Unsigned indices spare Numba's
+    check for negative ones.
+    """
     split = np.uint64(start)
     for i in range(np.uint64(start), np.uint64(stop)):
         value = peek(rows, 3 * np.int64(i) + axis)

@@ -1,4 +1,4 @@
-"""Arithmetic on points that kernels hold as tuples."""
+"""Vector arithmetic on (x, y, z) tuples, which kernels keep in registers without allocating."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from planish.core.jit import inline
 
 @inline
 def corner_of(array: Array, i: int, corner: int) -> Any:
+    """One corner of `array` [item, corner, xyz]."""
     return array[i, corner, 0], array[i, corner, 1], array[i, corner, 2]
 
 
@@ -19,8 +20,14 @@ def triangle_of(array: Array, i: int) -> Any:
 
 
 @inline
-def plus(a: Any, b: Any, times: float) -> Any:
-    return a[0] + times * b[0], a[1] + times * b[1], a[2] + times * b[2]
+def add_scaled(a: Any, b: Any, scale: float) -> Any:
+    """a + scale * b."""
+    return a[0] + scale * b[0], a[1] + scale * b[1], a[2] + scale * b[2]
+
+
+@inline
+def subtract(a: Any, b: Any) -> Any:
+    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
 
 
 @inline
@@ -29,11 +36,11 @@ def dot(a: Any, b: Any) -> Any:
 
 
 @inline
-def squared_apart(a: Any, b: Any) -> Any:
-    offset = plus(a, b, -1.0)
+def squared_distance(a: Any, b: Any) -> Any:
+    offset = subtract(a, b)
     return dot(offset, offset)
 
 
 @inline
-def apart(a: Any, b: Any) -> Any:
-    return np.sqrt(squared_apart(a, b))
+def distance_between(a: Any, b: Any) -> Any:
+    return np.sqrt(squared_distance(a, b))

@@ -1,13 +1,9 @@
-"""E57, through libE57Format. All of a file but its points is kept as a tree of plain values."""
+"""E57 (ASTM E2807), through libE57Format.
 
-from importlib import import_module
+A file is a tree of typed nodes, stored as XML, with binary sections for the points and images.
+Huber, "The ASTM E57 file format for 3D imaging data exchange" (2011), gives an overview.
+"""
 
-from planish.core.errors import MissingExtraError
+from planish.core.errors import require
 
-try:
-    import_module("pye57")
-except ImportError as error:
-    raise MissingExtraError(
-        "E57 needs pye57, which is not installed where it has no wheel, as on Linux for ARM. "
-        "To build it, install a C++ compiler and Xerces-C, and run: pip install pye57"
-    ) from error
+require("pye57", None, "E57")

@@ -1,4 +1,4 @@
-"""Checking an E57's XML for what libE57Format takes on trust, and would end the process over."""
+"""Checking an E57's XML section for damage on which libE57Format would crash."""
 
 import struct
 from pathlib import Path
@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from planish.io.names import check_width
 
 _HEADER = struct.Struct("<8s8xQQQ8x")  # the signature, the file's length, the XML's place and size
-_PAGE, _CHECKSUM = 1024, 4  # bytes
+_PAGE, _CHECKSUM = 1024, 4  # bytes: the file is pages, each of which ends in a CRC
 _DEEPEST = 64  # the standard's own nodes nest seven deep
 
 
@@ -28,6 +28,7 @@ def check(path: Path) -> None:
 
 
 def _xml(path: Path) -> bytes:
+    """The XML section, without the checksums of its pages."""
     with path.open("rb") as file:
         signature, length, at, count = _HEADER.unpack(file.read(_HEADER.size))
         if signature != b"ASTM-E57":
@@ -36,7 +37,8 @@ def _xml(path: Path) -> bytes:
             raise ValueError("it is cut short")
         file.seek(at - at % _PAGE)
         pages = range((at % _PAGE + count) // (_PAGE - _CHECKSUM) + 1)
-        return b"".join(file.read(_PAGE)[:-_CHECKSUM] for _ in pages)[at % _PAGE :][:count]
+        logical = b"".join(file.read(_PAGE)[:-_CHECKSUM] for _ in pages)
+        return logical[at % _PAGE :][:count]
 
 
 def _check_node(node: ElementTree.Element, size: int) -> None:

@@ -1,4 +1,4 @@
-"""Reading E57."""
+"""Reading E57: the scans of `data3D` one after another, in the file's coordinate frame."""
 
 import os
 from collections.abc import Iterator
@@ -10,16 +10,16 @@ from pye57 import libe57
 
 from planish.geometry.cloud import Cloud
 from planish.io.e57.checks import check
-from planish.io.e57.origin import SCAN, E57Origin, start_of
+from planish.io.e57.origin import SCAN, E57Origin, acquisition_start
 from planish.io.e57.scan import (
     GEOMETRY,
     NORMAL,
-    Pose,
-    placed,
-    turned_normals,
+    ScanPose,
+    file_coordinates,
+    file_normals,
     viewpoint,
 )
-from planish.io.e57.tree import Vector, dtype_of, leaves, load, read_table
+from planish.io.e57.tree import E57Vector, dtype_of, fields_of, load, read_table
 
 
 def read(path: Path) -> Iterator[Cloud]:
@@ -38,17 +38,17 @@ def read(path: Path) -> Iterator[Cloud]:
 
 def _read(image: Any, size: int) -> Iterator[Cloud]:
     root = load(image.root())
-    scans = root.setdefault("data3D", Vector([])).items
-    if (count := sum(scan["points"].count for scan in scans)) > 8 * size:
+    scans = root.setdefault("data3D", E57Vector([])).items
+    if (count := sum(scan["points"].count for scan in scans)) > 8 * size:  # a bit for each
         raise ValueError(f"it is too short for the {count:,} points that it claims")
-    images = len(root.get("images2D", Vector([])).items)
+    images = len(root.get("images2D", E57Vector([])).items)
     origin = E57Origin(
         format="E57",
         description=f"E57, {len(scans)} scan{'s' * (len(scans) != 1)}",
         records=["the scans' poses and descriptions", *[f"{images} images"] * bool(images)],
         metres=(1.0, 1.0),
         viewpoints=np.array([viewpoint(scan) for scan in scans]).reshape(-1, 3),
-        standard_time=any(map(start_of, scans)),
+        standard_time=any(map(acquisition_start, scans)),
         root=root,
         extensions={
             image.extensionsPrefix(i): image.extensionsUri(i)
@@ -59,15 +59,13 @@ def _read(image: Any, size: int) -> Iterator[Cloud]:
     # Scans may differ in their columns. The cloud has them all, with zeros where a scan has none.
     types: dict[str, np.dtype] = {}
     for scan in scans:
-        for name, node in leaves(scan["points"].prototype).items():
+        for name, node in fields_of(scan["points"].prototype).items():
             types[name] = np.promote_types(types.get(name, dtype_of(node)), dtype_of(node))
     for index, scan in enumerate(scans):
-        node, pose = (
-            libe57.CompressedVectorNode(image.root().get(f"/data3D/{index}/points")),
-            Pose.of(scan),
-        )
+        node = libe57.CompressedVectorNode(image.root().get(f"/data3D/{index}/points"))
+        pose = ScanPose.of(scan)
         for columns in read_table(node, scan["points"]):
-            xyz = placed(columns, pose)
+            xyz = file_coordinates(columns, pose)
             full = {
                 n: columns.get(n, np.zeros(len(xyz))).astype(t, copy=False)
                 for n, t in types.items()
@@ -75,7 +73,7 @@ def _read(image: Any, size: int) -> Iterator[Cloud]:
             raw = {name: full[name] for name in (*GEOMETRY, *NORMAL) if name in full}
             raw[SCAN] = np.full(len(xyz), index, np.uint16)
             fields = {name: values for name, values in full.items() if name not in GEOMETRY}
-            fields |= turned_normals(full, pose) | ({SCAN: raw[SCAN].copy()} if scans[1:] else {})
+            fields |= file_normals(full, pose) | ({SCAN: raw[SCAN].copy()} if scans[1:] else {})
             yield Cloud(xyz, fields, crs, origin=origin, raw=raw)
     if not scans:
         yield Cloud(np.empty((0, 3)), crs=crs, origin=origin, raw={SCAN: np.empty(0, np.uint16)})

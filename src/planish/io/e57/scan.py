@@ -1,12 +1,16 @@
-"""One scan's pose, and its columns as points in the file's common frame."""
+"""One scan's pose, and its points in the file's coordinate frame.
+
+A scan stores its points in its own frame, as Cartesian or spherical coordinates. Lengths are in
+metres and angles in radians, with the elevation measured from the xy plane.
+"""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from planish.core.arrays import Array
-from planish.io.e57.tree import Columns, leaves, number
+from planish.core.arrays import Array, transform_rows
+from planish.io.e57.tree import FieldArrays, fields_of, number
 
 CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
 SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation")
@@ -15,72 +19,81 @@ NORMAL = ("nor:normalX", "nor:normalY", "nor:normalZ")
 
 
 @dataclass(frozen=True)
-class Pose:
-    rotation: Array
-    translation: Array
+class ScanPose:
+    """The rigid transform from a scan's frame to the file's: rotation @ p + translation."""
+
+    rotation: Array  # [3, 3]
+    translation: Array  # [3]
 
     @classmethod
-    def of(cls, scan: dict[str, Any]) -> "Pose":
-        parts = scan.get("pose", {})
-        turn, shift = (
-            np.array(
-                [number(parts[part][a]) if a in parts.get(part, {}) else 0 for a in axes], float
-            )
-            for part, axes in (("rotation", "wxyz"), ("translation", "xyz"))
-        )
-        w, x, y, z = turn / np.linalg.norm(turn) if turn.any() else (1, 0, 0, 0)
-        cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
-        return cls(np.eye(3) + 2 * w * cross + 2 * cross @ cross, shift)
+    def of(cls, scan: dict[str, Any]) -> "ScanPose":
+        """From the scan's unit quaternion and translation. The identity where it has none."""
 
-    def turned(self, local: Array) -> Array:
-        """Row by row, so that the rounding does not depend on the chunk."""
-        return sum(local[:, axis, None] * self.rotation[:, axis] for axis in range(3))  # type: ignore[return-value]
+        def components(part: str, names: str) -> Array:
+            nodes = scan.get("pose", {}).get(part, {})
+            return np.array([number(nodes[n]) if n in nodes else 0 for n in names], float)
+
+        quaternion = components("rotation", "wxyz")
+        w, x, y, z = quaternion / np.linalg.norm(quaternion) if quaternion.any() else (1, 0, 0, 0)
+        skew = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+        rotation = np.eye(3) + 2 * w * skew + 2 * skew @ skew  # the Euler-Rodrigues formula
+        return cls(rotation, components("translation", "xyz"))
+
+    def rotate(self, local: Array) -> Array:
+        """Vectors [n, 3] from the scan's frame to the file's."""
+        return transform_rows(local, self.rotation.T)
 
     def local(self, xyz: Array) -> Array:
+        """Points [n, 3] from the file's frame to the scan's."""
         return (xyz - self.translation) @ self.rotation
 
 
 def viewpoint(scan: dict[str, Any]) -> Array:
     """Where the scanner stood. NaN for a cloud that shows no sign of being one scan."""
-    columns = leaves(scan["points"].prototype).keys()
+    columns = fields_of(scan["points"].prototype).keys()
     single = "pose" in scan or columns & {"rowIndex", "columnIndex", *SPHERICAL}
-    return Pose.of(scan).translation if single else np.full(3, np.nan)
+    return ScanPose.of(scan).translation if single else np.full(3, np.nan)
 
 
-def stacked(columns: Columns, names: tuple[str, ...]) -> Array:
+def stacked(columns: FieldArrays, names: tuple[str, ...]) -> Array:
     return np.stack([columns[name] for name in names], 1, dtype=np.float64)
 
 
-def state_of(names: Any) -> str:
+def invalid_state_field(names: Any) -> str:
     """The column in which anything but 0 says that a row is no point."""
     return "cartesianInvalidState" if CARTESIAN[0] in names else "sphericalInvalidState"
 
 
-def placed(columns: Columns, pose: Pose) -> Array:
+def file_coordinates(columns: FieldArrays, pose: ScanPose) -> Array:
+    """A scan's points [n, 3] in the file's frame. Invalid points are NaN."""
     if CARTESIAN[0] in columns:
         local = stacked(columns, CARTESIAN)
     else:
         distance, azimuth, elevation = stacked(columns, SPHERICAL).T
-        flat = distance * np.cos(elevation)
+        horizontal = distance * np.cos(elevation)
         local = np.column_stack(
-            [flat * np.cos(azimuth), flat * np.sin(azimuth), distance * np.sin(elevation)]
+            [
+                horizontal * np.cos(azimuth),
+                horizontal * np.sin(azimuth),
+                distance * np.sin(elevation),
+            ]
         )
-    xyz = pose.turned(local) + pose.translation
-    if (state := state_of(columns)) in columns:
+    xyz = pose.rotate(local) + pose.translation
+    if (state := invalid_state_field(columns)) in columns:
         xyz[columns[state] != 0] = np.nan
     return xyz
 
 
-def coordinates(local: Array) -> Columns:
-    """Points in the scan's own frame, in both of E57's forms."""
+def coordinate_fields(local: Array) -> FieldArrays:
+    """Points [n, 3] of the scan's frame as its Cartesian and its spherical fields."""
     x, y, z = local.T
     spherical = (np.sqrt(x * x + y * y + z * z), np.arctan2(y, x), np.arctan2(z, np.hypot(x, y)))
     return dict(zip(CARTESIAN + SPHERICAL, (x, y, z, *spherical), strict=True))
 
 
-def turned_normals(columns: Columns, pose: Pose) -> Columns:
-    """Normals are stored in the scan's frame, as its points are."""
+def file_normals(columns: FieldArrays, pose: ScanPose) -> FieldArrays:
+    """The normals in the file's frame, if there are any. They are stored in the scan's."""
     if not all(name in columns for name in NORMAL):
         return {}
-    normals = pose.turned(stacked(columns, NORMAL)).astype(columns[NORMAL[0]].dtype)
+    normals = pose.rotate(stacked(columns, NORMAL)).astype(columns[NORMAL[0]].dtype)
     return dict(zip(NORMAL, normals.T, strict=True))

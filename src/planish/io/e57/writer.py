@@ -1,4 +1,4 @@
-"""Writing E57."""
+"""Writing E57: the source's tree with new points if that was E57 too, or else one new scan."""
 
 import os
 import uuid
@@ -13,23 +13,32 @@ from pye57 import libe57
 
 from planish.core.arrays import Array
 from planish.geometry.cloud import Cloud
-from planish.io.e57.bounds import BOUNDS, Bounds
+from planish.io.e57.bounds import BOUNDS, ScanBounds
 from planish.io.e57.origin import GPS_ADJUSTMENT, SCAN, E57Origin
 from planish.io.e57.scan import (
     CARTESIAN,
     GEOMETRY,
     NORMAL,
     SPHERICAL,
-    Pose,
-    coordinates,
-    placed,
+    ScanPose,
+    coordinate_fields,
+    file_coordinates,
+    file_normals,
+    invalid_state_field,
     stacked,
-    state_of,
-    turned_normals,
 )
-from planish.io.e57.tree import Columns, Float, Integer, Table, Vector, integer, leaves, store
+from planish.io.e57.tree import (
+    CompressedVector,
+    E57Vector,
+    FieldArrays,
+    Float,
+    Integer,
+    fields_of,
+    integer,
+    store,
+)
 from planish.io.names import EXTENSION
-from planish.io.output import Output, column, finite
+from planish.io.output import FieldColumn, Output, column, finite
 from planish.io.registry import FORMATS
 
 _STANDARD = {
@@ -44,7 +53,11 @@ _EXTENSIONS = {
     "planish": "urn:planish:fields",
 }
 
-Sources = dict[str, tuple[str, tuple[int, ...]]]
+FieldSources = dict[str, FieldColumn]  # by the name in the prototype
+
+_VALID, _INVALID = 0, 2  # of a point's invalid state. 1 means that only its direction is known
+_FLOAT32_ERROR = 2**-24  # relative
+_NEGLIGIBLE = 1e-4  # metres
 
 
 def write(output: Output) -> None:
@@ -55,7 +68,9 @@ def write(output: Output) -> None:
     if output.crs or root.get("coordinateMetadata", "").strip():
         root["coordinateMetadata"] = output.crs or ""
     scans = root.pop("data3D").items
-    added = _added(output, {name for scan in scans for name in leaves(scan["points"].prototype)})
+    added = _new_fields(
+        output, {name for scan in scans for name in fields_of(scan["points"].prototype)}
+    )
     prefixes = {name.partition(":")[0] for name in added}
     extensions = {p: uri for p, uri in _EXTENSIONS.items() if p in prefixes} | origin.extensions
     try:
@@ -75,9 +90,17 @@ def write(output: Output) -> None:
 
 def _new_origin(output: Output) -> E57Origin:
     prototype: dict[str, Any] = dict.fromkeys(CARTESIAN, Float())
-    prototype |= {"cartesianInvalidState": Integer(0, 0, 2)} if output.extent.missing else {}
-    scan = {"guid": f"{{{uuid.uuid4()}}}", "cartesianBounds": {}, "points": Table(prototype, 0)}
-    if full := output.full_colour():
+    prototype |= (
+        {"cartesianInvalidState": Integer(_VALID, _VALID, _INVALID)}
+        if output.extent.missing
+        else {}
+    )
+    scan = {
+        "guid": f"{{{uuid.uuid4()}}}",
+        "cartesianBounds": {},
+        "points": CompressedVector(prototype, 0),
+    }
+    if full := output.colour_maximum():
         kind: Callable[[int], Any] = (
             Float if output.template.fields["red"].dtype.kind == "f" else integer
         )
@@ -96,27 +119,27 @@ def _new_origin(output: Output) -> E57Origin:
         "versionMajor": integer(1),
         "versionMinor": integer(0),
         "e57LibraryVersion": libe57.E57_LIBRARY_ID,
-        "data3D": Vector([scan]),
-        "images2D": Vector([]),
+        "data3D": E57Vector([scan]),
+        "images2D": E57Vector([]),
     }
     return E57Origin(format="E57", root=root, extensions={"": libe57.E57_V1_0_URI})
 
 
-def _added(output: Output, present: set[str]) -> Sources:
+def _new_fields(output: Output, present: set[str]) -> FieldSources:
     """The fields that no scan has yet. Those that E57 has no name for go in an extension."""
     own = {*present, *([SCAN] if SCAN in output.template.raw else []), *NORMAL}
     names = FORMATS[".e57"].names | _STANDARD
-    added: Sources = {
+    added: FieldSources = {
         n: (n, ()) for n in NORMAL if n in output.template.fields and n not in present
     }
     for name, source in output.columns(own, forbidden=r"^(?=[\d.-])|[^A-Za-z0-9_.-]").items():
-        added[names[name] if name in names and names[name] not in present else EXTENSION + name] = (
-            source
-        )
+        standard = name in names and names[name] not in present
+        added[names[name] if standard else EXTENSION + name] = source
     return added
 
 
-def _prototype_of(output: Output, field: str) -> Float | Integer:
+def _field_node(output: Output, field: str) -> Float | Integer:
+    """The prototype's node for a field of the cloud."""
     dtype = output.template.fields[field].dtype
     if dtype.kind == "f":
         return Float(single=dtype.itemsize <= 4)
@@ -135,30 +158,35 @@ def _by_scan(output: Output) -> Iterator[tuple[int, Cloud]]:
             yield int(index), chunk.part(scans == index)
 
 
-def _write_scans(image: Any, output: Output, scans: list[dict[str, Any]], added: Sources) -> None:
-    data = store(image, image.root(), "data3D", Vector([]))
+def _write_scans(
+    image: Any, output: Output, scans: list[dict[str, Any]], added: FieldSources
+) -> None:
+    data = store(image, image.root(), "data3D", E57Vector([]))
     parts = groupby(_by_scan(output), key=lambda part: part[0])
     upcoming = next(parts, None)
     rows_changed = output.extent.count != sum(scan["points"].count for scan in scans)
     for index, scan in enumerate(scans):
-        pose = Pose.of(scan)
+        pose = ScanPose.of(scan)
         prototype = {
-            n: _widened(n, node, output, pose) for n, node in scan["points"].prototype.items()
+            n: _with_wider_limits(n, node, output, pose)
+            for n, node in scan["points"].prototype.items()
         }
-        prototype |= {name: _prototype_of(output, source[0]) for name, source in added.items()}
-        mine = upcoming is not None and upcoming[0] == index
-        chunks = (chunk for _, chunk in upcoming[1]) if upcoming and mine else ()
+        prototype |= {name: _field_node(output, source[0]) for name, source in added.items()}
+        has_points = upcoming is not None and upcoming[0] == index
+        chunks = (chunk for _, chunk in upcoming[1]) if upcoming and has_points else ()
         # The grid of a scan stays what it was for as long as it has all its rows.
         stale = [name for name in BOUNDS if isinstance(scan.get(name), dict)]
         stale = [name for name in stale if rows_changed or name != "indexBounds"]
-        bounds = Bounds({name: scan[name] for name in stale}, prototype)
-        rows = map(partial(_columns, leaves(prototype), added, pose, bounds), chunks)
+        bounds = ScanBounds({name: scan[name] for name in stale}, prototype)
+        rows = map(partial(_records, fields_of(prototype), added, pose, bounds), chunks)
         stale += ["pointGroupingSchemes"] * rows_changed
         kept = {name: value for name, value in scan.items() if name not in stale}
-        node = store(image, data, None, kept | {"points": Table(prototype, int(mine), rows)})
+        node = store(
+            image, data, None, kept | {"points": CompressedVector(prototype, int(has_points), rows)}
+        )
         for name, value in bounds.updated().items():
             store(image, node, name, value)
-        upcoming = next(parts, None) if mine else upcoming
+        upcoming = next(parts, None) if has_points else upcoming
     if upcoming:
         raise ValueError("the points of each scan must stay together, and the scans in order")
     if rows_changed and any("pointGroupingSchemes" in scan for scan in scans):
@@ -166,48 +194,54 @@ def _write_scans(image: Any, output: Output, scans: list[dict[str, Any]], added:
 
 
 @np.errstate(all="ignore")  # a far point may overflow, and then needs all the room there is
-def _widened(name: str, node: Any, output: Output, pose: Pose) -> Any:
-    """A coordinate's column, with room for wherever the points now are."""
+def _with_wider_limits(name: str, node: Any, output: Output, pose: ScanPose) -> Any:
+    """The prototype's `node`, with limits and precision for wherever the points now are."""
     if name not in CARTESIAN + SPHERICAL:
         return node
     corners = np.array(list(product(*np.array(output.extent.bounds).T)))
-    far = float(np.linalg.norm(pose.local(corners), axis=1).max())
-    reach = 4 * np.pi if name in SPHERICAL[1:] else far
+    max_range = float(np.linalg.norm(pose.local(corners), axis=1).max())
+    limit = 4 * np.pi if name in SPHERICAL[1:] else max_range
     if isinstance(node, Float):
-        return Float(single=node.single and far * 2**-24 <= max(output.tolerance.min(), 1e-4))
+        allowed = max(output.tolerance.min(), _NEGLIGIBLE)
+        return Float(single=node.single and max_range * _FLOAT32_ERROR <= allowed)
     scale = node.scale or 1
     note = f"coordinates stay on the file's grid of {scale:g}"
     if name in CARTESIAN and scale > 10 * output.tolerance.max() and note not in output.notes:
         output.notes.append(note)
-    ends = np.array([-reach - node.offset, reach - node.offset]) / scale
+    ends = np.array([-limit - node.offset, limit - node.offset]) / scale
     return replace(
         node, low=min(node.low, int(ends.min()) - 1), high=max(node.high, int(ends.max()) + 1)
     )
 
 
 @np.errstate(all="ignore")  # rows without a point may hold infinities
-def _columns(
+def _records(
     prototype: dict[str, Any],
-    added: Sources,
-    pose: Pose,
-    bounds: Bounds,
+    added: FieldSources,
+    pose: ScanPose,
+    bounds: ScanBounds,
     chunk: Cloud,
-) -> Columns:
-    """Rows that have not moved keep the very numbers that they had."""
+) -> FieldArrays:
+    """A chunk as a scan's fields. Points that have not moved keep their stored values."""
     zeros, present = np.zeros(len(chunk)), finite(chunk.xyz)
     columns = {name: chunk.fields.get(name, zeros) for name in prototype}
     columns |= {name: column(chunk, source) for name, source in added.items()}
     before = {name: chunk.raw.get(name, zeros) for name in prototype if name in GEOMETRY}
-    was = placed(before, pose)
-    moved, new = present & (chunk.xyz != was).any(1), coordinates(pose.local(chunk.xyz))
+    xyz_before = file_coordinates(before, pose)
+    moved, new = (
+        present & (chunk.xyz != xyz_before).any(1),
+        coordinate_fields(pose.local(chunk.xyz)),
+    )
     if (azimuth := before.get("sphericalAzimuth")) is not None:
         # An azimuth outside the standard's -pi to pi stays in the turn that the file gave it.
         turns = np.round((azimuth - new["sphericalAzimuth"]) / (2 * np.pi))
         new["sphericalAzimuth"] += np.where(np.abs(azimuth) > np.pi, 2 * np.pi * turns, 0)
     columns |= {n: np.where(moved, new[n], old) if n in new else old for n, old in before.items()}
-    if (state := state_of(prototype)) in prototype:
-        columns[state] = np.where(present, 0, np.where(finite(was), 2, columns[state]))
-    elif (finite(was) & ~present).any():
+    if (state := invalid_state_field(prototype)) in prototype:
+        columns[state] = np.where(
+            present, _VALID, np.where(finite(xyz_before), _INVALID, columns[state])
+        )
+    elif (finite(xyz_before) & ~present).any():
         raise ValueError("this scan has no way to mark a row as missing. Leave the row out")
     if all(name in prototype for name in NORMAL):
         columns |= _local_normals(columns, chunk, pose)
@@ -215,9 +249,10 @@ def _columns(
     return columns
 
 
-def _local_normals(columns: Columns, chunk: Cloud, pose: Pose) -> Columns:
+def _local_normals(columns: FieldArrays, chunk: Cloud, pose: ScanPose) -> FieldArrays:
+    """The normals in the scan's frame: the stored values, if they have not changed."""
     normals: Array = stacked(columns, NORMAL)
-    if (before := turned_normals(chunk.raw, pose)) and np.array_equal(
+    if (before := file_normals(chunk.raw, pose)) and np.array_equal(
         stacked(before, NORMAL), normals
     ):
         return {name: chunk.raw[name] for name in NORMAL}

@@ -1,4 +1,4 @@
-"""Choosing the header, the coordinate grid and the extra bytes of a LAS file to write."""
+"""Choosing the header, the scale and offset, and the extra bytes of a LAS file to write."""
 
 import io
 from collections.abc import Callable
@@ -9,34 +9,41 @@ import numpy as np
 
 from planish.core.arrays import Array
 from planish.geometry.cloud import Cloud
-from planish.io.las.container import STANDARD_TIME, Container, LasOrigin
+from planish.io.las.container import STANDARD_TIME, LasContainer, LasOrigin
 from planish.io.las.extra_bytes import (
-    MOST,
+    MAX_DESCRIPTORS,
     Descriptor,
-    described_by,
     descriptors,
+    names_in_use,
     point_format_of,
+    with_descriptors,
 )
 from planish.io.las.georeference import with_crs
 from planish.io.names import COLOURS, NORMALS, unused
 from planish.io.output import Output, column, type_code
 from planish.io.registry import FORMATS
 
-Sources = dict[str, Callable[[Cloud], Array]]  # for each dimension of the point format
+DimensionSources = dict[str, Callable[[Cloud], Array]]  # for each dimension of the point format
 
 _WEEK = 7 * 24 * 3600  # seconds
+_PLAIN, _RGB, _RGB_NIR = 6, 7, 8  # point formats
+_COARSEST_SCALE = 1e-3  # of a new file
+_USABLE_STEPS = 4e9  # of the 2^32 that a coordinate has, which leaves room to round the offset
+_OFFSET_STEPS = 1e6  # an offset is a multiple of this many steps
+_NAME_BYTES, _SUFFIX_BYTES = 32, 4  # of an extra field's name, and of a number to make it unique
 
 
-def layout(output: Output) -> tuple[Container, Sources]:
+def layout(output: Output) -> tuple[LasContainer, DimensionSources]:
+    """The output's container, and a function for each dimension that gives a chunk's values."""
     origin = output.template.origin
     if isinstance(origin, LasOrigin):
-        container = _on_grid(origin.container, output)
+        container = _with_scale_and_offset(origin.container, output)
         names = point_format_of(container).dimension_names
         sources = {n: _field(n) for n in names if n in output.template.fields}
         stored = set(sources)
     else:
-        container = _on_grid(_new_container(output), output, fresh=True)
-        sources, stored = _standard(container, output)
+        container = _with_scale_and_offset(_new_container(output), output, fresh=True)
+        sources, stored = _standard_dimensions(container, output)
     if output.template.crs != (origin.crs if isinstance(origin, LasOrigin) else None):
         container = with_crs(container, output)
     return _with_extra_bytes(container, output, stored, sources), sources
@@ -46,15 +53,17 @@ def _field(name: str) -> Callable[[Cloud], Array]:
     return partial(column, source=(name, ()))
 
 
-def _new_container(output: Output) -> Container:
-    number = 6 if output.full_colour() is None else 8 if "nir" in output.template.fields else 7
+def _new_container(output: Output) -> LasContainer:
+    number = _PLAIN
+    if output.has_colours():
+        number = _RGB_NIR if "nir" in output.template.fields else _RGB
     header = laspy.LasHeader(version="1.4", point_format=number)
     header.generating_software, header.global_encoding.wkt = "planish", True
     with io.BytesIO() as file:
         header.write_to(file)
-        container = Container.read(file)
+        container = LasContainer.read(file)
     return container.updated(
-        encoding=container["encoding"] | STANDARD_TIME * _standard_time(output)
+        global_encoding=container["global_encoding"] | STANDARD_TIME * _standard_time(output)
     )
 
 
@@ -72,8 +81,14 @@ def _standard_time(output: Output) -> bool:
 
 
 @np.errstate(over="ignore")
-def _on_grid(container: Container, output: Output, fresh: bool = False) -> Container:
-    """A file keeps its scale and offset for as long as they reach all points."""
+def _with_scale_and_offset(
+    container: LasContainer, output: Output, fresh: bool = False
+) -> LasContainer:
+    """A coordinate is an int32 times the scale, plus the offset.
+
+    A file keeps both for as long as they reach all points. A `fresh` one gets a power of ten, and
+    an offset near its centre.
+    """
     low, high = output.extent.bounds
     scales, offsets = np.array(container["scales"]), np.array(container["offsets"])
     steps = np.round((np.array([low, high]) - offsets) / scales)
@@ -82,9 +97,10 @@ def _on_grid(container: Container, output: Output, fresh: bool = False) -> Conta
     if not np.isfinite([high - low, high + low]).all():
         raise ValueError("its coordinates are too large for any scale")
     if fresh:
-        scales = 10.0 ** np.floor(np.log10(np.minimum(output.tolerance, 1e-3)))
-    scales = np.maximum(scales, 10.0 ** np.ceil(np.log10(np.maximum(high - low, 1e-30) / 4e9)))
-    offsets = np.round((low + high) / 2e6 / scales) * 1e6 * scales
+        scales = 10.0 ** np.floor(np.log10(np.minimum(output.tolerance, _COARSEST_SCALE)))
+    finest_that_spans = np.maximum(high - low, 1e-30) / _USABLE_STEPS
+    scales = np.maximum(scales, 10.0 ** np.ceil(np.log10(finest_that_spans)))
+    offsets = np.round((low + high) / (2 * _OFFSET_STEPS) / scales) * _OFFSET_STEPS * scales
     grid = f"a grid of {' x '.join(f'{scale:g}' for scale in scales)}"
     if (scales > np.maximum(output.tolerance, container["scales"] if not fresh else 0)).any():
         output.losses.append(f"detail finer than {grid}, since the points span too far")
@@ -94,13 +110,15 @@ def _on_grid(container: Container, output: Output, fresh: bool = False) -> Conta
     return container.updated(scales=scales, offsets=offsets)
 
 
-def _standard(container: Container, output: Output) -> tuple[Sources, set[str]]:
+def _standard_dimensions(
+    container: LasContainer, output: Output
+) -> tuple[DimensionSources, set[str]]:
     """The standard dimensions that a foreign cloud fills, and the fields that they hold in full."""
-    fields, sources = output.template.fields, Sources()
+    fields, sources = output.template.fields, DimensionSources()
     for name in ("return_number", "number_of_returns"):
         sources[name] = lambda chunk: np.ones(len(chunk), np.uint8)
     stored = set()
-    for dimension in list(point_format_of(container).dimensions)[3:]:
+    for dimension in list(point_format_of(container).dimensions)[3:]:  # after X, Y and Z
         name = dimension.name
         if not output.has(name):
             continue
@@ -113,40 +131,42 @@ def _standard(container: Container, output: Output) -> tuple[Sources, set[str]]:
             exact = name != "gps_time" or fields[name].dtype.kind == "f" or found.high <= 2**53
             stored |= {name} if exact else set()
         elif name == "intensity" and 0 < found.high - found.low < np.inf:
-            sources[name] = partial(_stretched, low=found.low, high=found.high)
-    if output.full_colour() in (1, 255):
+            sources[name] = partial(_rescaled_intensity, low=found.low, high=found.high)
+    if output.colour_maximum() in (1, 255):
         output.notes.append("colours are scaled to 16 bits, as LAS requires")
     return sources, stored
 
 
-def _stretched(chunk: Cloud, low: float, high: float) -> Array:
+def _rescaled_intensity(chunk: Cloud, low: float, high: float) -> Array:
     share = (chunk.fields["intensity"].astype(np.float64) - low) / (high - low)
     return np.nan_to_num(share * 65535).round()
 
 
 def _with_extra_bytes(
-    container: Container, output: Output, stored: set[str], sources: Sources
-) -> Container:
+    container: LasContainer, output: Output, stored: set[str], sources: DimensionSources
+) -> LasContainer:
     """Describe the remaining fields after the file's own extra bytes, and add their sources."""
     columns = output.columns(stored, forbidden=r"\x00")
     if not columns:
         return container
-    point_format, size = point_format_of(container), container["point_size"]
+    point_format, size = point_format_of(container), container["record_length"]
     described, spare = descriptors(container)
     described += [Descriptor.untyped(spare)] if spare else []
-    taken = [*point_format.dimension_names, *point_format.dtype().names, *"xyz"]
+    taken = names_in_use(point_format)
     for name, source in columns.items():
-        if len(described) >= MOST:
-            output.losses.append(f"field '{name}', past the {MOST} that LAS can add")
+        if len(described) >= MAX_DESCRIPTORS:
+            output.losses.append(f"field '{name}', past the {MAX_DESCRIPTORS} that LAS can add")
             continue
         wanted = FORMATS[".las"].names[name] if name in NORMALS else name
         wanted = f"{name}_original" if name in taken else wanted
-        own = unused(wanted.encode()[:28].decode(errors="ignore"), taken)
-        own = wanted if len(wanted.encode()) <= 32 and wanted not in taken else own
+        own = wanted
+        if len(wanted.encode()) > _NAME_BYTES or wanted in taken:
+            shortened = wanted.encode()[: _NAME_BYTES - _SUFFIX_BYTES].decode(errors="ignore")
+            own = unused(shortened, taken)
         if own != name and name not in NORMALS:
             output.notes.append(f"field '{name}' is stored as the extra bytes '{own}'")
         code = type_code(output.template.fields[source[0]].dtype)
         described.append(Descriptor.of(own, code))
         sources[own], size = partial(column, source=source), size + np.dtype(code).itemsize
-        taken.append(own)
-    return described_by(container, described).updated(point_size=size)
+        taken.add(own)
+    return with_descriptors(container, described).updated(record_length=size)

@@ -1,4 +1,4 @@
-"""Reading LAS, LAZ and COPC."""
+"""Reading LAS and LAZ. COPC is read as the LAZ 1.4 that it is, without its octree."""
 
 import copy
 import io
@@ -13,19 +13,28 @@ import numpy as np
 
 from planish.core.errors import InputError
 from planish.geometry.cloud import Cloud
-from planish.io.las.container import EXTRA_BYTES, LASZIP, STANDARD_TIME, Container, LasOrigin
+from planish.io.chunking import spans
+from planish.io.las.container import (
+    COPC,
+    EVLR_HEADER,
+    EXTERNAL_WAVEFORMS,
+    EXTRA_BYTES,
+    LASZIP,
+    STANDARD_TIME,
+    LasContainer,
+    LasOrigin,
+)
 from planish.io.las.decompression import decompressor
 from planish.io.las.extra_bytes import declared, descriptors, point_format_of
 from planish.io.las.georeference import georeference
-from planish.io.las.waveforms import EXTERNAL
-from planish.io.leftover import unread
-from planish.io.output import spans
+from planish.io.leftover import uncounted_note
 
 _ALL = laspy.DecompressionSelection.all()
+_EMPTY_SLACK = 32  # bytes that a file without points may hold, such as an empty chunk table
 
 
 def skim(path: Path) -> Iterator[Cloud]:
-    """With the coordinates, the classes and the flags, such as `withheld`."""
+    """`read`, where LAZ 1.4 decodes only coordinates, classes and flags, such as `withheld`."""
     layers = laspy.DecompressionSelection.base().decompress_z()
     return read(path, layers.decompress_classification().decompress_flags())
 
@@ -57,7 +66,7 @@ def from_laspy(points: Any) -> Cloud:
 
 
 def _read(file: BinaryIO, layers: Any, path: Path | None) -> Iterator[Cloud]:
-    container = Container.read(file)
+    container = LasContainer.read(file)
     scales, offsets = np.array(container["scales"]), np.array(container["offsets"])
     if not (np.isfinite([scales, offsets]).all() and scales.all()):
         raise ValueError("its header has no usable scale and offset")
@@ -65,7 +74,8 @@ def _read(file: BinaryIO, layers: Any, path: Path | None) -> Iterator[Cloud]:
     origin.path = path
     if len(declared(container)) > len(descriptors(container)[0]):
         origin.notes.append("it describes more extra bytes than its points have")
-    fill, names = _source(file, origin, layers), list(point_format.dimension_names)[3:]
+    fill = _point_reader(file, origin, layers)
+    names = list(point_format.dimension_names)[3:]  # after X, Y and Z
     for rows in spans(container.count):
         data = bytearray((rows.stop - rows.start) * point_format.size)
         if data:
@@ -77,47 +87,49 @@ def _read(file: BinaryIO, layers: Any, path: Path | None) -> Iterator[Cloud]:
         )
 
 
-def _source(file: BinaryIO, origin: LasOrigin, layers: Any) -> Callable[[bytearray], Any]:
+def _point_reader(file: BinaryIO, origin: LasOrigin, layers: Any) -> Callable[[bytearray], Any]:
     """What fills a buffer with the next points, once their count has been checked."""
     container = origin.container
-    count, size = container.count, container["point_size"]
-    after = sum(60 + len(record.data) for record in container.evlrs)
-    payload = file.seek(0, io.SEEK_END) - after - container["points_at"]
-    if not count and payload > 32 + size:
+    count, size = container.count, container["record_length"]
+    after = sum(EVLR_HEADER.size + len(record.data) for record in container.evlrs)
+    payload = file.seek(0, io.SEEK_END) - after - container["point_data_offset"]
+    if not count and payload > _EMPTY_SLACK + size:
         raise ValueError("it holds points that its header does not count, so it was not finished")
     fill: Callable[[bytearray], Any]
-    if count and container["format"] & 0x80:
+    if count and container.compressed:
         source = decompressor(file, container, layers)
         fill, fewest, most = source.fill, source.fewest, source.most
     else:
-        file.seek(container["points_at"])
+        file.seek(container["point_data_offset"])
         fill, fewest, most = file.readinto, payload // size, max(payload // size, 0)  # type: ignore[attr-defined]
     if count > most:
         raise ValueError(f"its header claims {count:,} points, and it holds at most {most:,}")
     if 0 < count < fewest:
-        origin.notes.append(unread(fewest - count, "points", exactly=fewest == most))
+        origin.notes.append(uncounted_note(fewest - count, "points", exactly=fewest == most))
     return fill
 
 
-def origin_of(container: Container) -> LasOrigin:
-    kind = "LAZ" if container["format"] & 0x80 else "LAS"
-    kind = "COPC" if container.find((b"copc", 1)) else kind
+def origin_of(container: LasContainer) -> LasOrigin:
+    kind = "LAZ" if container.compressed else "LAS"
+    kind = "COPC" if container.find(COPC) else kind
     crs, degrees, metres = georeference(container)
-    skipped = (b"copc", LASZIP[0], *([b"LASF_Projection"] if crs else []))
+    skipped = (COPC[0], LASZIP[0], *([b"LASF_Projection"] if crs else []))
     kept = container.without(*skipped)
     keys = dict.fromkeys(r.key for r in kept.vlrs + kept.evlrs if r.key != EXTRA_BYTES)
     records = [f"LAS record {user.decode(errors='replace')!r} {number}" for user, number in keys]
-    records += ["the waveforms in its .wdp file"] * bool(container["encoding"] & EXTERNAL)
+    records += ["the waveforms in its .wdp file"] * bool(
+        container["global_encoding"] & EXTERNAL_WAVEFORMS
+    )
     ends = np.array(container["offsets"]) + np.outer([-(2**31), 2**31 - 1], container["scales"])
     return LasOrigin(
         format="LAS",
-        description=f"{kind} 1.{container['minor']}, point format {container['format'] & 0x3F}",
+        description=f"{kind} 1.{container['version_minor']}, point format {container.point_format_id}",
         records=["the LAS header", *records],
         limits=(ends.min(0), ends.max(0)),
         steps=np.abs(container["scales"]),
         degrees=degrees,
         metres=metres,
-        standard_time=bool(container["encoding"] & STANDARD_TIME),
+        standard_time=bool(container["global_encoding"] & STANDARD_TIME),
         container=container,
         crs=crs,
     )

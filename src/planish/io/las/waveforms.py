@@ -1,4 +1,4 @@
-"""Waveforms that a LAS file keeps beside it, in a file of its name with the extension .wdp."""
+"""External waveform data packets, in a file of the LAS file's name with the extension .wdp."""
 
 import filecmp
 import shutil
@@ -8,10 +8,8 @@ from planish.core.files import replacing
 from planish.io.las.container import LasOrigin
 from planish.io.output import Output
 
-EXTERNAL = 1 << 2  # in the global encoding
 
-
-def carry_over(output: Output, origin: LasOrigin) -> None:
+def copy_waveforms(output: Output, origin: LasOrigin) -> None:
     """Copy them to the output's side, but never over other waveforms."""
     source, target = _beside(origin.path), output.target.with_suffix(".wdp")
     if source is None:

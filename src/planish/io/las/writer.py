@@ -1,5 +1,6 @@
-"""Writing LAS and LAZ."""
+"""Writing LAS and LAZ: the points in one pass, then the EVLRs, then the completed header."""
 
+import io
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, BinaryIO
@@ -10,33 +11,46 @@ import numpy as np
 from planish.core.arrays import Array
 from planish.geometry.cloud import Cloud
 from planish.io.las.compression import compress
-from planish.io.las.container import LASZIP, WAVEFORMS, Container, LasOrigin
-from planish.io.las.extra_bytes import described_by, descriptors, point_format_of
-from planish.io.las.layout import Sources, layout
-from planish.io.las.waveforms import EXTERNAL, carry_over
-from planish.io.output import Output, Range
+from planish.io.las.container import (
+    COPC,
+    EXTERNAL_WAVEFORMS,
+    LASZIP,
+    WAVEFORMS,
+    LasContainer,
+    LasOrigin,
+)
+from planish.io.las.extra_bytes import descriptors, point_format_of, with_descriptors
+from planish.io.las.layout import DimensionSources, layout
+from planish.io.las.waveforms import copy_waveforms
+from planish.io.output import Output, ValueRange
 
 _SPATIAL_INDEX = (b"LAStools", 30)  # it refers to points by row
+_RETURN_NUMBERS, _LEGACY_RETURNS = 16, 5  # 0 to 15; the legacy header counts 1 to 5
 
 
 def write(output: Output) -> None:
     container, sources = layout(output)
-    if container.find((b"copc", 1)):
+    if container.find(COPC):
         output.notes.append("this is not COPC, so COPC's index records are left out")
-    container = container.without(b"copc", LASZIP[0])
+    container = container.without(COPC[0], LASZIP[0])
     point_format = point_format_of(container)
-    container, returns = container.updated(format=point_format.id), np.zeros(16, np.int64)
+    container, returns = (
+        container.updated(point_format=point_format.id),
+        np.zeros(_RETURN_NUMBERS, np.int64),
+    )
     # What a file says of all its points holds until some of them are removed.
     origin, described = output.template.origin, descriptors(container)[0]
     kept = output.extent.count - output.extent.missing
-    thinned = isinstance(origin, LasOrigin) and origin.container.count != kept
+    points_removed = isinstance(origin, LasOrigin) and origin.container.count != kept
     names = list(point_format.extra_dimension_names)
     extremes: dict[int, list[Array]] = {
-        at: [] for at, descriptor in enumerate(described) if thinned and descriptor.bounded
+        at: []
+        for at, descriptor in enumerate(described)
+        if points_removed and descriptor.has_bounds
     }
     if extremes:
-        container = described_by(container, described)
-    if thinned and container.find(_SPATIAL_INDEX):
+        container = with_descriptors(container, described)
+    if points_removed and container.find(_SPATIAL_INDEX):
         output.losses.append("the spatial index, since points were removed")
         evlrs = tuple(record for record in container.evlrs if record.key != _SPATIAL_INDEX)
         container = replace(container, evlrs=evlrs)
@@ -44,7 +58,7 @@ def write(output: Output) -> None:
     def packed() -> Iterator[Array]:
         for chunk in output.present():
             points = _packed(chunk, container, point_format, sources)
-            returns[:] += np.bincount(points["return_number"], minlength=16)
+            returns[:] += np.bincount(points["return_number"], minlength=_RETURN_NUMBERS)
             for at, found in extremes.items() if len(chunk) else ():
                 found.append(described[at].extremes(points.array[names[at]]))
             yield points.array.view(np.uint8)
@@ -57,22 +71,26 @@ def write(output: Output) -> None:
             container = compress(file, container, point_format, packed())
         for at, found in extremes.items():
             if sum(map(len, found)):
-                described[at] = described[at].bounding(np.concatenate(found))
-                container = described_by(container, described)
-        _finish(file, _counted(container, output, returns))
-    if isinstance(origin, LasOrigin) and container["encoding"] & EXTERNAL:
-        carry_over(output, origin)
+                described[at] = described[at].with_bounds(np.concatenate(found))
+                container = with_descriptors(container, described)
+        _finish(file, _with_counts_and_bounds(container, output, returns))
+    if isinstance(origin, LasOrigin) and container["global_encoding"] & EXTERNAL_WAVEFORMS:
+        copy_waveforms(output, origin)
 
 
-def _steps(xyz: Array, container: Container) -> Array:
+def _quantised(xyz: Array, container: LasContainer) -> Array:
+    """`xyz` [n, 3] as the file's integers X, Y and Z, in float64."""
     return np.round((xyz - container["offsets"]) / container["scales"])
 
 
-def _packed(chunk: Cloud, container: Container, point_format: Any, sources: Sources) -> Any:
+def _packed(
+    chunk: Cloud, container: LasContainer, point_format: Any, sources: DimensionSources
+) -> Any:
+    """A chunk as laspy's point records."""
     points = laspy.ScaleAwarePointRecord.zeros(
         len(chunk), point_format=point_format, scales=np.ones(3), offsets=np.zeros(3)
     )
-    for axis, steps in zip("XYZ", _steps(chunk.xyz, container).T, strict=True):
+    for axis, steps in zip("XYZ", _quantised(chunk.xyz, container).T, strict=True):
         points.array[axis] = steps
     for name, source in sources.items() if len(chunk) else ():
         values, dimension = source(chunk), point_format.dimension_by_name(name)
@@ -80,37 +98,40 @@ def _packed(chunk: Cloud, container: Container, point_format: Any, sources: Sour
         if dtype.kind != "f" and not dimension.is_scaled:
             low = np.iinfo(dtype).min
             high = np.iinfo(dtype).max if dimension.dtype else dimension.max  # or it is a few bits
-            if values.dtype != dtype and not Range().including(values).fits(low, high):
+            if values.dtype != dtype and not ValueRange().including(values).fits(low, high):
                 raise ValueError(f"in this file, '{name}' holds whole numbers from {low} to {high}")
             values = values.astype(dtype, copy=False)
         points[name] = values
     return points
 
 
-def _counted(container: Container, output: Output, returns: Array) -> Container:
+def _with_counts_and_bounds(
+    container: LasContainer, output: Output, returns: Array
+) -> LasContainer:
+    """`returns` counts the points of each return number."""
     count = output.extent.count - output.extent.missing
-    ends = _steps(np.array(output.extent.bounds[::-1]), container)
+    ends = _quantised(np.array(output.extent.bounds[::-1]), container)
     ends = ends * container["scales"] + container["offsets"]
     # LAS 1.4 may leave the older counts at zero.
-    legacy = container["minor"] < 4 or (container["legacy_count"] and count < 2**32)
+    legacy = container["version_minor"] < 4 or (container["legacy_point_count"] and count < 2**32)
     return container.updated(
-        count=count,
-        returns=returns[1:],
-        legacy_count=count if legacy else 0,
-        legacy_returns=returns[1:6] * bool(legacy),
+        point_count=count,
+        points_by_return=returns[1:],
+        legacy_point_count=count if legacy else 0,
+        legacy_points_by_return=returns[1 : 1 + _LEGACY_RETURNS] * bool(legacy),
         bounds=ends.T.ravel() * bool(count),
     )
 
 
-def _finish(file: BinaryIO, container: Container) -> None:
+def _finish(file: BinaryIO, container: LasContainer) -> None:
     """Add the records that follow the points, and go back to complete the header."""
-    end = file.seek(0, 2)
+    end = file.seek(0, io.SEEK_END)
     container = container.updated(
-        evlrs_at=end * bool(container.evlrs), evlr_count=len(container.evlrs)
+        evlr_offset=end * bool(container.evlrs), evlr_count=len(container.evlrs)
     )
     for record in container.evlrs:
-        if record.key == WAVEFORMS or container["minor"] == 3:
-            container = container.updated(waveforms_at=file.tell())
+        if record.key == WAVEFORMS or container["version_minor"] == 3:
+            container = container.updated(waveform_offset=file.tell())
         file.write(record.packed(extended=True))
     file.seek(0)
     file.write(container.before_points())

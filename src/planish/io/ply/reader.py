@@ -1,4 +1,4 @@
-"""Reading PLY."""
+"""Reading PLY: the vertices in chunks, and all other elements whole."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from planish.core.arrays import Array
-from planish.geometry.cloud import Cloud, triangles
-from planish.io.leftover import leftover
+from planish.geometry.cloud import Cloud, check_vertex_indices, triangles
+from planish.io.chunking import spans
+from planish.io.leftover import trailing_data_notes
 from planish.io.names import axes
-from planish.io.output import spans
 from planish.io.ply.elements import (
     Element,
     PlyOrigin,
-    check_room,
-    corners,
+    check_size,
+    face_indices_property,
     read_header,
     read_rows,
 )
@@ -33,13 +33,13 @@ def read(path: Path) -> Iterator[Cloud]:
         names, start = axes(vertices.properties), 0
         # The other elements belong to every chunk, so they are read first.
         for element in elements:
-            check_room(file, encoding, element)
+            check_size(file, encoding, element)
             if element is not vertices:
                 element.rows = read_rows(file, encoding, element, element.count)
                 continue
             start = file.tell()
             if any(later.count for later in elements[elements.index(vertices) + 1 :]):
-                for span in spans(vertices.count):
+                for span in spans(vertices.count):  # to skip them
                     read_rows(file, encoding, vertices, span.stop - span.start)
         origin, faces = _origin(encoding, comments, elements), _faces(elements, vertices.count)
         end = file.tell()
@@ -50,15 +50,13 @@ def read(path: Path) -> Iterator[Cloud]:
             xyz = np.stack([rows.pop(name) for name in names], 1, dtype=np.float64)
             yield Cloud(xyz, rows, faces=faces, origin=origin, raw=raw)
         file.seek(max(end, file.tell()))
-        origin.notes += leftover(file, encoding == "ascii")
+        origin.notes += trailing_data_notes(file, encoding == "ascii")
 
 
 def _faces(elements: list[Element], count: int) -> Array | None:
     for element in elements:
-        if (name := corners(element)) and element.count:
-            used = triangles(element.rows[name])
-            if used.size and not 0 <= used.min() <= used.max() < count:
-                raise ValueError("its faces refer to vertices that it does not have")
+        if (name := face_indices_property(element)) and element.count:
+            check_vertex_indices(triangles(element.rows[name]), count)
             return element.rows[name]
     return None
 
@@ -69,7 +67,7 @@ def _origin(encoding: str, comments: list[str], elements: list[Element]) -> PlyO
     for element in elements:
         if element.name == "vertex":
             records += [f"the PLY list '{name}'" for name in element.lists]
-        elif name := corners(element):
+        elif name := face_indices_property(element):
             records += [f"the faces' '{other}'" for other in element.properties if other != name]
         elif element.count:
             records.append(f"the PLY element '{element.name}'")

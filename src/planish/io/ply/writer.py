@@ -1,12 +1,19 @@
-"""Writing PLY."""
+"""Writing PLY, with the encoding, elements and types of the source if that was PLY too."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from planish.io.names import COLOURS, axes
-from planish.io.output import Output, column, type_code
-from planish.io.ply.elements import TYPE_NAMES, TYPES, Element, PlyOrigin, corners, write_rows
+from planish.io.output import Output, column, coordinate_columns, type_code
+from planish.io.ply.elements import (
+    TYPE_NAMES,
+    TYPES,
+    Element,
+    PlyOrigin,
+    face_indices_property,
+    write_rows,
+)
 
 
 def write(output: Output) -> None:
@@ -17,22 +24,21 @@ def write(output: Output) -> None:
     if origin.indexed and old.count != output.extent.count:
         raise ValueError("its other elements refer to vertices by row, so none can be left out")
     names, columns = axes(old.properties), output.columns()
-    wanted = {
+    properties = {
         n: _type_name(output, source[0], old.properties.get(n)) for n, source in columns.items()
     }
     # Other programs expect a byte for each colour.
     colours = COLOURS if output.template.origin is None and output.has_colours() else ()
-    wanted |= dict.fromkeys(colours, ("uchar",))
-    wanted |= {name: old.properties[name] for name in output.template.raw}
+    properties |= dict.fromkeys(colours, ("uchar",))
+    properties |= {name: old.properties[name] for name in output.template.raw}
     before = [np.dtype(TYPES[old.properties[name][0]]) for name in names]
-    widened = (
-        output.coordinate_type(narrowest := min(before, key=lambda t: t.itemsize)) != narrowest
-    )
-    wanted |= {name: ("double",) if widened else old.properties[name] for name in names}
-    order = [name for name in dict.fromkeys([*old.properties, *wanted]) if name in wanted]
-    vertices = Element("vertex", output.extent.count, {name: wanted[name] for name in order})
+    narrowest = min(before, key=lambda dtype: dtype.itemsize)
+    widened = output.coordinate_type(narrowest) != narrowest
+    properties |= {name: ("double",) if widened else old.properties[name] for name in names}
+    order = [name for name in dict.fromkeys([*old.properties, *properties]) if name in properties]
+    vertices = Element("vertex", output.extent.count, {name: properties[name] for name in order})
     elements = [vertices if e is old else _with_faces(e, output) for e in origin.elements]
-    if output.template.faces is not None and not any(map(corners, elements)):
+    if output.template.faces is not None and not any(map(face_indices_property, elements)):
         faces = Element("face", 0, {"vertex_indices": ("uchar", "int")})
         elements.append(_with_faces(faces, output))
 
@@ -47,13 +53,14 @@ def write(output: Output) -> None:
             for chunk in output.chunks:
                 rows = {name: column(chunk, source) for name, source in columns.items()} | chunk.raw
                 rows |= {name: output.colour(chunk, name, 255) for name in colours}
-                for name, values in zip(names, chunk.xyz.T, strict=True):
-                    rows[name] = values if TYPES[wanted[name][0]][0] == "f" else values.round()
+                rows |= coordinate_columns(
+                    chunk, {n: np.dtype(TYPES[properties[n][0]]) for n in names}
+                )
                 write_rows(file, origin.encoding, vertices, rows)
 
 
 def _new_origin(output: Output) -> PlyOrigin:
-    kind = ("double",) if output.extent.single_error.any() else ("float",)
+    kind = ("double",) if output.extent.float32_error.any() else ("float",)
     vertices = Element("vertex", 0, dict.fromkeys("xyz", kind))
     return PlyOrigin(
         format="PLY",
@@ -64,6 +71,7 @@ def _new_origin(output: Output) -> PlyOrigin:
 
 
 def _type_name(output: Output, field: str, before: tuple[str, ...] | None) -> tuple[str, ...]:
+    """A field's PLY type, spelled as `before` in the source if it is still that type."""
     dtype = output.template.fields[field].dtype
     if before and TYPES[before[-1]] == dtype.str[1:]:
         return before[-1:]
@@ -78,7 +86,7 @@ def _type_name(output: Output, field: str, before: tuple[str, ...] | None) -> tu
 
 def _with_faces(element: Element, output: Output) -> Element:
     """The cloud's faces, if they are no longer the file's."""
-    faces, name = output.template.faces, corners(element)
+    faces, name = output.template.faces, face_indices_property(element)
     if not name or faces is element.rows.get(name) or (faces is None and not element.count):
         return element
     faces = np.empty((0, 3), np.int32) if faces is None else faces

@@ -1,4 +1,4 @@
-"""A table's cells as columns of values, and back. An unchanged value keeps its spelling."""
+"""Parsing a table's cells into columns, and formatting them. An unchanged value keeps its text."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -12,8 +12,8 @@ from planish.core.arrays import Array
 from planish.io.text.dialect import CellError, Dialect, unquoted
 
 MISSING = ("", "NA", "N/A", "NULL", "null", "None")
-_WHOLE = 2.0**53  # from here on, a float64 would round integers
-_SPELLED = 100  # rows that show whether a column of whole numbers is written as integers
+_EXACT_INTEGERS = 2.0**53  # from here on, a float64 would round integers
+_TYPE_SAMPLE = 100  # rows that show whether a column of whole numbers is written as integers
 
 
 def open_text(path: Path, mode: str = "r", newline: str | None = None) -> TextIO:
@@ -26,7 +26,7 @@ def newline_of(file: TextIO) -> str:
     return file.newlines if isinstance(file.newlines, str) else "\n"
 
 
-def spelled(values: Array, decimals: int | None = None) -> list[str]:
+def format_numbers(values: Array, decimals: int | None = None) -> list[str]:
     """Numbers with that many decimals, or else as briefly as is exact."""
     if decimals is not None:
         return (f"%.{decimals}f " * len(values) % tuple(values.tolist())).split()
@@ -36,48 +36,53 @@ def spelled(values: Array, decimals: int | None = None) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Column:
+class TextColumn:
+    """A column to write."""
+
     values: Array
-    source: int | None = None  # its place in the original lines
-    decimals: int | None = None
+    source: int | None = None  # its index in the original lines, if it was there
+    decimals: int | None = None  # for changed values. None keeps every digit
 
 
-def table(
+def parse_table(
     dialect: Dialect, lines: list[str], width: int, axes: Collection[int] = ()
 ) -> list[Array]:
-    """The `values` of each column. Those of `axes` must be `floats`."""
-    if (columns := numbers(dialect, lines, width, axes)) is not None:
+    """The `width` columns of `lines`, each of its own type. Those of `axes` must be numbers."""
+    if (columns := parse_numeric_table(dialect, lines, width, axes)) is not None:
         return columns
     cells = enumerate(map(unquoted, dialect.columns(lines, width)))
-    return [floats(dialect, each) if at in axes else values(dialect, each) for at, each in cells]
+    return [
+        _parse_floats(dialect, each) if at in axes else _parse_column(dialect, each)
+        for at, each in cells
+    ]
 
 
-def numbers(
+def parse_numeric_table(
     dialect: Dialect, lines: list[str], width: int, axes: Collection[int]
 ) -> list[Array] | None:
-    """`table`, several times as fast, if every cell is a plain number."""
+    """`parse_table`, several times as fast, if every cell is a plain number."""
     if not (lines and lines[0].strip()):
         return None
     try:
         rows = np.loadtxt(
-            dialect.dotted(lines), delimiter=dialect.delimiter, comments=None, ndmin=2
+            dialect.with_decimal_points(lines), delimiter=dialect.delimiter, comments=None, ndmin=2
         )
     except ValueError:
         return None
-    if rows.shape != (len(lines), width) or (np.abs(rows) >= _WHOLE).any():
+    if rows.shape != (len(lines), width) or (np.abs(rows) >= _EXACT_INTEGERS).any():
         return None
     columns = list(rows.T.copy())
-    for at, cells in enumerate(dialect.columns(lines[:_SPELLED], width)):
-        whole = at not in axes and values(dialect, cells).dtype.kind == "i"
+    for at, cells in enumerate(dialect.columns(lines[:_TYPE_SAMPLE], width)):
+        whole = at not in axes and _parse_column(dialect, cells).dtype.kind == "i"
         if whole and (columns[at] == columns[at].round()).all():
             columns[at] = columns[at].astype(np.int64)
     return columns
 
 
-def floats(dialect: Dialect, cells: list[str]) -> Array:
+def _parse_floats(dialect: Dialect, cells: list[str]) -> Array:
     """An empty cell is NaN."""
     try:
-        return np.array(dialect.dotted(cells), np.float64)
+        return np.array(dialect.with_decimal_points(cells), np.float64)
     except ValueError:
         cells = ["nan" if cell.strip() in MISSING else cell for cell in cells]
     for row, cell in enumerate(cells):
@@ -85,10 +90,10 @@ def floats(dialect: Dialect, cells: list[str]) -> Array:
             grouped = re.fullmatch(r"-?\d{1,3}([.,' \u00a0\u202f]\d{3})+([.,]\d+)?", cell.strip())
             hint = ". Save the file without thousands separators" if grouped else ""
             raise CellError(row, f"has {cell.strip()[:40]!r} where a number belongs{hint}")
-    return np.array(dialect.dotted(cells), np.float64)
+    return np.array(dialect.with_decimal_points(cells), np.float64)
 
 
-def values(dialect: Dialect, cells: list[str]) -> Array:
+def _parse_column(dialect: Dialect, cells: list[str]) -> Array:
     """Integers if all cells are, or else numbers if no integer is rounded, or else text."""
     if not any("_" in cell for cell in cells[:1]):
         try:
@@ -96,8 +101,8 @@ def values(dialect: Dialect, cells: list[str]) -> Array:
         except (ValueError, OverflowError):
             pass
         try:
-            parsed = floats(dialect, cells)
-            large = (cells[row] for row in np.flatnonzero(np.abs(parsed) > _WHOLE))
+            parsed = _parse_floats(dialect, cells)
+            large = (cells[row] for row in np.flatnonzero(np.abs(parsed) > _EXACT_INTEGERS))
             if not any(cell.strip(" +-").isdigit() for cell in large):
                 return parsed
         except CellError:
@@ -105,14 +110,14 @@ def values(dialect: Dialect, cells: list[str]) -> Array:
     return np.array([cell.strip() for cell in cells], object)
 
 
-def _cells(dialect: Dialect, column: Array, decimals: int | None) -> list[str]:
-    cells = spelled(column, decimals)
+def _formatted(dialect: Dialect, column: Array, decimals: int | None) -> list[str]:
+    cells = format_numbers(column, decimals)
     if column.dtype.kind == "f" and dialect.decimal != ".":
         return [cell.replace(".", ",") for cell in cells]
     return cells if column.dtype.kind in "fiub" else dialect.quoted(cells)
 
 
-def _translated(cells: list[str], source: Dialect, target: Dialect) -> list[str]:
+def _in_dialect(cells: list[str], source: Dialect, target: Dialect) -> list[str]:
     """The same text with another delimiter, and with the target's decimal mark."""
     cells = [cell.strip() for cell in unquoted(cells)]
     if source.decimal != target.decimal:
@@ -125,39 +130,42 @@ def _translated(cells: list[str], source: Dialect, target: Dialect) -> list[str]
 
 def as_lines(
     dialect: Dialect,
-    columns: Sequence[Column],
+    columns: Sequence[TextColumn],
     originals: list[str] | None = None,
     source: Dialect | None = None,
 ) -> list[str]:
-    """Rows of `columns`, which respell the `originals` only where a value differs.
+    """Lines of `columns`, with the text of the `originals` wherever a value is unchanged.
 
     The originals are in the dialect `source`, if that is another.
     """
-    source, before, known, after = source or dialect, [], [], []
+    source, before, old_values, after = source or dialect, [], [], []
     if originals:
         width = len(source.split(originals[0]))
         before = source.columns(originals, width)
-        known = numbers(source, originals, width, ()) or [
-            values(source, unquoted(cells)) for cells in before
+        old_values = parse_numeric_table(source, originals, width, ()) or [
+            _parse_column(source, unquoted(cells)) for cells in before
         ]
     for column in columns:
         if column.source is None or not before:
-            after.append(_cells(dialect, column.values, column.decimals))
+            after.append(_formatted(dialect, column.values, column.decimals))
             continue
-        old, new = known[column.source], column.values
-        changed = np.flatnonzero((old != new) & ((old == old) | (new == new)))  # noqa: PLR0124
+        old, new = old_values[column.source], column.values
+        not_both_nan = (old == old) | (new == new)  # noqa: PLR0124  # isnan refuses text
+        changed = np.flatnonzero((old != new) & not_both_nan)
         cells = before[column.source]
-        buried = column.source == source.remark and column is not columns[-1]
-        if len(changed) < len(cells) and (source != dialect or (buried and not dialect.delimiter)):
-            cells = _translated(cells, source, dialect)
+        text_no_longer_last = column.source == source.text_column and column is not columns[-1]
+        if len(changed) < len(cells) and (
+            source != dialect or (text_no_longer_last and not dialect.delimiter)
+        ):
+            cells = _in_dialect(cells, source, dialect)
         if len(changed):
             mixed = np.array(cells, object)
-            mixed[changed] = _cells(dialect, new[changed], column.decimals)
+            mixed[changed] = _formatted(dialect, new[changed], column.decimals)
             cells = mixed.tolist()
         after.append(cells)
     lines = list(map(dialect.separator.join, zip(*after, strict=True)))
-    if originals and dialect.remark is not None and columns[-1].source == dialect.remark:
-        # A row that had no remark gets no separator for one.
+    if originals and dialect.text_column is not None and columns[-1].source == dialect.text_column:
+        # A row that had no trailing text gets no separator for it.
         mark = dialect.separator
         pairs = zip(lines, originals, strict=True)
         return [new if old.endswith(mark) else new.removesuffix(mark) for new, old in pairs]

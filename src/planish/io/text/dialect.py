@@ -1,11 +1,14 @@
-"""How a table's lines split into cells, and how those are quoted."""
+"""Splitting delimited text into cells, and quoting cells as RFC 4180 does.
+
+Beyond that RFC, the delimiter may be any run of blanks, and numbers may have decimal commas.
+"""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
-BREAK = "\0"  # marks the ends of lines or cells while they are handled as one text
+_JOINER = "\0"  # marks the ends of lines or cells while they are handled as one text
 _QUOTED = r'"(?:[^"]|"")*"'
 _is_quoted = re.compile(rf"\s*{_QUOTED}\s*").fullmatch
 _starts_with_fraction = re.compile(r"-?\d+[.,]\d+\s").match
@@ -29,11 +32,14 @@ def _cell_pattern(delimiter: str | None) -> re.Pattern[str]:
 
 
 def unquoted(cells: list[str]) -> list[str]:
-    text = BREAK.join(cells)
+    """The cells without enclosing quotation marks, and with doubled ones single."""
+    text = _JOINER.join(cells)
     if '"' not in text:
         return cells
-    if text[0] == text[-1] == '"' and text.count(f'"{BREAK}"') == len(cells) - 1:  # all are quoted
-        inner = text[1:-1].split(f'"{BREAK}"')
+    if (
+        text[0] == text[-1] == '"' and text.count(f'"{_JOINER}"') == len(cells) - 1
+    ):  # all are quoted
+        inner = text[1:-1].split(f'"{_JOINER}"')
         if '"' not in "".join(inner) and len(text) > 1:
             return inner
     return [cell.strip()[1:-1].replace('""', '"') if _is_quoted(cell) else cell for cell in cells]
@@ -41,10 +47,13 @@ def unquoted(cells: list[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class Dialect:
+    """How one file separates its cells and writes its numbers."""
+
     delimiter: str | None = None  # None is any run of blanks
     decimal: str = "."
-    # A last column of free text, which a row may lack. Between blanks, it is the rest of the line.
-    remark: int | None = None
+    # The index of a last column of free text, such as a description, which a row may lack.
+    # Between blanks, it is the rest of the line.
+    text_column: int | None = None
 
     @property
     def separator(self) -> str:
@@ -60,20 +69,21 @@ class Dialect:
             cells = ["", *_cell_pattern(self.delimiter).findall(" " + line)[1:]]
         else:
             cells = _cell_pattern(self.delimiter).findall(line)
-        if self.remark is None or len(cells) < self.remark:
+        if self.text_column is None or len(cells) < self.text_column:
             return cells
-        remark = " ".join(cells[self.remark :])
+        text = " ".join(cells[self.text_column :])
         # More cells are damage if they have delimiters, or if a coordinate has spilled into them.
-        if cells[self.remark + 1 :] and (self.delimiter or _starts_with_fraction(remark)):
+        if cells[self.text_column + 1 :] and (self.delimiter or _starts_with_fraction(text)):
             return cells
-        return [*cells[: self.remark], remark]
+        return [*cells[: self.text_column], text]
 
     def columns(self, lines: Sequence[str], width: int) -> list[list[str]]:
         """The cells of each column as they are written, with any quotation marks."""
-        text = f"{self.separator}{BREAK}{self.separator}".join([*lines, ""])
+        # The fast path splits all lines at once, with a marker cell after each to check its width.
+        text = f"{self.separator}{_JOINER}{self.separator}".join([*lines, ""])
         if '"' not in text:
             cells = text.split(self.delimiter)[: len(lines) * (width + 1)]
-            if cells[width :: width + 1].count(BREAK) == len(lines):
+            if cells[width :: width + 1].count(_JOINER) == len(lines):
                 return [cells[at :: width + 1] for at in range(width)]
         rows = [self._split(line) for line in lines]
         for row, cells in enumerate(rows):
@@ -85,20 +95,21 @@ class Dialect:
 
     def is_number(self, cell: str) -> bool:
         try:
-            float(self.dotted([cell])[0])
+            float(self.with_decimal_points([cell])[0])
         except ValueError:
             return False
         return "_" not in cell
 
-    def dotted(self, cells: list[str]) -> list[str]:
+    def with_decimal_points(self, cells: list[str]) -> list[str]:
         if self.decimal == "." or not cells:
             return cells
         # Beside decimal commas, a point would group thousands, and is refused.
-        return BREAK.join(cells).replace(".", "?").replace(",", ".").split(BREAK)
+        return _JOINER.join(cells).replace(".", "?").replace(",", ".").split(_JOINER)
 
     def quoted(self, cells: list[str]) -> list[str]:
+        """The cells, in quotation marks where they need them. Line breaks become spaces."""
         special = ['"', "\n", "\r", *(self.delimiter or " \t")]
-        text = BREAK.join(cells)
+        text = _JOINER.join(cells)
         if not any(mark in text for mark in special) and (self.delimiter or all(cells)):
             return cells
         return [

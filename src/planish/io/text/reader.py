@@ -1,4 +1,4 @@
-"""Reading tables of points: XYZ, CSV, TXT, PTS and the like."""
+"""Reading delimited text: XYZ, CSV, TXT and the like, and Leica's PTS, which has count lines."""
 
 import re
 from collections.abc import Iterator
@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from planish.geometry.cloud import Cloud
-from planish.io.columns import Stated
+from planish.io.columns import ColumnNames
 from planish.io.registry import format_of
-from planish.io.text.cells import newline_of, open_text, table
-from planish.io.text.layout import BLANK, DATA, Layout, is_data, layout_of
-from planish.io.text.rows import TEXT_CHUNK, LinesOrigin, Sorter, as_text, stripped
+from planish.io.text.cells import newline_of, open_text, parse_table
+from planish.io.text.layout import BLANK, DATA, TableLayout, is_data, layout_of
+from planish.io.text.rows import TEXT_CHUNK, LinesOrigin, LineSplitter, as_text, split_lines
 
 _SAMPLE = 1000  # lines, within which the points must start
 _COUNT = rf"[{BLANK}]*\d+[{BLANK}]*\Z"
@@ -23,17 +23,17 @@ is_count = re.compile(_COUNT).match
 
 @dataclass(kw_only=True)
 class TableOrigin(LinesOrigin):
-    layout: Layout
-    mark: str  # the byte-order mark, if there is one
-    counted: bool  # whether lines give the number of points that follow, as in PTS
+    layout: TableLayout
+    byte_order_mark: str  # or empty
+    has_counts: bool  # whether lines give the number of points that follow, as in PTS
     count: int = 0  # known once the file has been read
 
 
-def read(path: Path, stated: Stated = None) -> Iterator[Cloud]:
+def read(path: Path, stated: ColumnNames = None) -> Iterator[Cloud]:
     with open_text(path) as file:
-        lines = stripped(islice(file, _SAMPLE))
-        mark = "\ufeff" * lines[0].startswith("\ufeff")
-        lines[0] = lines[0].removeprefix(mark)
+        lines = split_lines(islice(file, _SAMPLE))
+        byte_order_mark = "\ufeff" * lines[0].startswith("\ufeff")
+        lines[0] = lines[0].removeprefix(byte_order_mark)
         pts = path.suffix.lower() == ".pts"
         layout = layout_of(lines, stated, [0, 1, 2] if pts else None)
         names, axes = layout.columns.names, layout.columns.axes
@@ -52,17 +52,19 @@ def read(path: Path, stated: Stated = None) -> Iterator[Cloud]:
             newline=newline_of(file),
             head=as_text(head),
             layout=layout,
-            mark=mark,
-            counted=bool(counts),
+            byte_order_mark=byte_order_mark,
+            has_counts=bool(counts),
         )
-        sorter = Sorter(is_data, layout.first + 1)
-        lines += stripped(islice(file, TEXT_CHUNK))
+        splitter = LineSplitter(is_data, layout.first + 1)
+        lines += split_lines(islice(file, TEXT_CHUNK))
         while True:
-            hashed = layout.named and "#" in "".join(lines)  # only then is the slower test needed
-            sorter.is_row = _PTS_ROW if counts else layout.is_row if hashed else is_data
-            rows = sorter.sort(lines)
-            with rows.located():
-                columns = table(layout.dialect, rows.lines, len(names), axes)
+            hashed = layout.has_point_names and "#" in "".join(
+                lines
+            )  # only then is the slower test needed
+            splitter.is_row = _PTS_ROW if counts else layout.is_row if hashed else is_data
+            rows = splitter.split(lines)
+            with rows.naming_lines():
+                columns = parse_table(layout.dialect, rows.lines, len(names), axes)
             xyz = np.column_stack([columns[at] for at in axes])
             fields = {name: columns[at] for at, name in enumerate(names) if at not in axes}
             _note_comments(origin, "".join(rows.above), rows.lines if hashed else [])
@@ -70,9 +72,9 @@ def read(path: Path, stated: Stated = None) -> Iterator[Cloud]:
                 counts += filter(is_count, "".join(rows.above).splitlines())
             origin.count += len(xyz)
             yield Cloud(xyz, fields, origin=origin, raw=rows.raw)
-            if not (lines := stripped(islice(file, TEXT_CHUNK))):
+            if not (lines := split_lines(islice(file, TEXT_CHUNK))):
                 break
-    origin.tail = sorter.rest
+    origin.tail = splitter.rest
     _note_comments(origin, origin.tail, [])
     claimed = sum(
         int(line.strip(BLANK)) for line in [*counts, *filter(is_count, origin.tail.splitlines())]
@@ -87,14 +89,11 @@ def _note_comments(origin: TableOrigin, between: str, rows: list[str]) -> None:
     """Say which way the lines went that could be either a comment or a point."""
     comments = [line for line in between.splitlines() if line.strip(BLANK) and not is_count(line)]
     hashed = any(row.startswith("#") for row in rows)
+    commented_out = any(map(origin.layout.looks_like_point, comments))
     for entries, entry, applies in (
         (origin.records, "the comments among the points", bool(comments)),
         (origin.notes, "rows whose name starts with # are taken as points", hashed),
-        (
-            origin.notes,
-            "points with a # in front are taken as comments",
-            any(map(origin.layout.looks_like_point, comments)),
-        ),
+        (origin.notes, "points with a # in front are taken as comments", commented_out),
     ):
         if applies and entry not in entries:
             entries.append(entry)

@@ -21,7 +21,9 @@ class LinesOrigin(Origin):
 
 
 @dataclass
-class Rows:
+class PointLines:
+    """Lines that each hold a point, without their endings."""
+
     lines: list[str]
     above: list[str]  # the text between each and the one before
     numbers: Sequence[int]  # in the file, from 1
@@ -31,7 +33,8 @@ class Rows:
         return {"line": np.array(self.lines, object), "above": np.array(self.above, object)}
 
     @contextmanager
-    def located(self) -> Iterator[None]:
+    def naming_lines(self) -> Iterator[None]:
+        """Turn a `CellError` into an error that gives the line's number in the file."""
         try:
             yield
         except CellError as error:
@@ -39,17 +42,17 @@ class Rows:
 
 
 @dataclass
-class Sorter:
-    """Sorts lines, given without their endings, into rows and the text between."""
+class LineSplitter:
+    """Separates a stream of lines, without their endings, into points and the text between."""
 
     is_row: Callable[[str], object]
     number: int = 1  # of the next line
     pending: list[str] = field(default_factory=list)
 
-    def sort(self, lines: list[str]) -> Rows:
+    def split(self, lines: list[str]) -> PointLines:
         first, self.number = self.number, self.number + len(lines)
         if not self.pending and all(map(self.is_row, lines)):
-            return Rows(lines, [""] * len(lines), range(first, self.number))
+            return PointLines(lines, [""] * len(lines), range(first, self.number))
         kept, above, numbers = [], [], []
         for number, line in enumerate(lines, first):
             if self.is_row(line):
@@ -59,14 +62,16 @@ class Sorter:
                 self.pending.clear()
             else:
                 self.pending.append(line + "\n")
-        return Rows(kept, above, numbers)
+        return PointLines(kept, above, numbers)
 
     @property
     def rest(self) -> str:
+        """The text since the last point."""
         return "".join(self.pending)
 
 
-def stripped(lines: Iterable[str]) -> list[str]:
+def split_lines(lines: Iterable[str]) -> list[str]:
+    """Lines or blocks of text as single lines without their endings."""
     text = "".join(lines)
     return text.removesuffix("\n").split("\n") if text else []
 

@@ -1,4 +1,4 @@
-"""Writing tables of points."""
+"""Writing delimited text: over the source's own lines, or as a new table or PTS file."""
 
 from dataclasses import replace
 
@@ -6,11 +6,11 @@ from planish.geometry.cloud import Cloud
 from planish.io.intensity import LEICA, intensities
 from planish.io.names import COLOURS, common_names
 from planish.io.output import Output, column
-from planish.io.text.cells import Column, as_lines, open_text
+from planish.io.text.cells import TextColumn, as_lines, open_text
 from planish.io.text.dialect import BLANKS, Dialect
-from planish.io.text.layout import COLMAP, Layout, uncommented
+from planish.io.text.layout import COLMAP, TableLayout, uncommented
 from planish.io.text.reader import TableOrigin, is_count
-from planish.io.text.rows import as_text, stripped
+from planish.io.text.rows import as_text, split_lines
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 
@@ -25,8 +25,9 @@ def write(output: Output) -> None:
         _write_new(output)
 
 
-def coordinates(output: Output, chunk: Cloud) -> list[Column]:
-    return [Column(v, None, d) for v, d in zip(chunk.xyz.T, output.decimals(), strict=True)]
+def coordinates(output: Output, chunk: Cloud) -> list[TextColumn]:
+    """x, y and z, with the decimal places that the output's precision needs."""
+    return [TextColumn(v, None, d) for v, d in zip(chunk.xyz.T, output.decimals(), strict=True)]
 
 
 def _write_new(output: Output) -> None:
@@ -36,7 +37,7 @@ def _write_new(output: Output) -> None:
     # The values of another table keep their spelling.
     source = output.source if "line" in output.template.raw else None
     layout = source.layout if isinstance(source, TableOrigin) else None
-    places = _places(layout) if layout else {}
+    indices = _column_indices(layout) if layout else {}
     with open_text(output.path, "w", "\n") as file:
         if dialect.delimiter or sources or not output.extent.count:
             file.write(
@@ -45,7 +46,7 @@ def _write_new(output: Output) -> None:
         for chunk in output.chunks:
             columns = coordinates(output, chunk)
             columns += [
-                Column(column(chunk, each), places.get(each[0])) for each in sources.values()
+                TextColumn(column(chunk, each), indices.get(each[0])) for each in sources.values()
             ]
             if not layout:
                 file.write(as_text(as_lines(dialect, columns)))
@@ -57,26 +58,35 @@ def _write_new(output: Output) -> None:
             )
 
 
-def _places(layout: Layout) -> dict[str, int]:
+def _column_indices(layout: TableLayout) -> dict[str, int]:
     """The column of each field, by its common name."""
     names, axes = layout.columns.names, layout.columns.axes
-    places = {name: at for at, name in enumerate(names) if at not in axes}
-    return {common: places[name] for name, common in common_names(places).items()}
+    indices = {name: at for at, name in enumerate(names) if at not in axes}
+    return {common: indices[name] for name, common in common_names(indices).items()}
 
 
 def _write_pts(output: Output) -> None:
+    """A count, then x y z, and an intensity if there is one or a colour follows it."""
     coloured = output.has_colours()
-    output.only(["intensity", *COLOURS * coloured])
-    bare, intensity = not coloured and not output.has("intensity"), intensities(output, LEICA, 0)
+    output.drop_fields_except(["intensity", *COLOURS * coloured])
+    xyz_only, intensity = (
+        not coloured and not output.has("intensity"),
+        intensities(output, LEICA, 0),
+    )
     with open_text(output.path, "w", "\n") as file:
         file.write(f"{output.extent.count - output.extent.missing}\n")
         for chunk in output.present():
-            more = [] if bare else [intensity(chunk)]
-            more += output.colours(chunk, 255) if coloured else []
-            file.write(as_text(as_lines(BLANKS, [*coordinates(output, chunk), *map(Column, more)])))
+            attributes = [] if xyz_only else [intensity(chunk)]
+            attributes += output.colours(chunk, 255) if coloured else []
+            file.write(
+                as_text(
+                    as_lines(BLANKS, [*coordinates(output, chunk), *map(TextColumn, attributes)])
+                )
+            )
 
 
 def _rewrite(output: Output, origin: TableOrigin) -> None:
+    """Write the source's lines back, with changed values replaced and new fields appended."""
     layout, fields = origin.layout, output.template.fields
     names, axes = layout.columns.names, layout.columns.axes
     kept = [at for at, name in enumerate(names) if at in axes or name in fields]
@@ -85,26 +95,26 @@ def _rewrite(output: Output, origin: TableOrigin) -> None:
         output.losses += [f"field '{name}'" for name in added]
         added = {}
     decimals = dict(zip(axes, output.decimals(max(layout.decimals, 3)), strict=True))
-    head = stripped([origin.head])
+    head = split_lines([origin.head])
     if layout.header is not None and (added or len(kept) < len(names)):
         prefix = head[layout.header].removesuffix(uncommented(head[layout.header]))
         head[layout.header] = prefix + layout.dialect.line([*(names[at] for at in kept), *added])
     elif added:
         output.notes.append(f"the last columns are {', '.join(added)}")
     # Without some of its rows, a PTS file becomes one scan, under one count.
-    recount = origin.counted and output.extent.count != origin.count
+    recount = origin.has_counts and output.extent.count != origin.count
     if recount:
         head = [line for line in head if not is_count(line)] + [str(output.extent.count)]
     with open_text(output.path, "w", origin.newline) as file:
-        file.write(origin.mark + as_text(head))
+        file.write(origin.byte_order_mark + as_text(head))
         for chunk in output.chunks:
             columns = [
-                Column(chunk.xyz[:, axes.index(at)], at, decimals[at])
+                TextColumn(chunk.xyz[:, axes.index(at)], at, decimals[at])
                 if at in axes
-                else Column(chunk.fields[names[at]], at)
+                else TextColumn(chunk.fields[names[at]], at)
                 for at in kept
             ]
-            columns += [Column(column(chunk, source)) for source in added.values()]
+            columns += [TextColumn(column(chunk, source)) for source in added.values()]
             lines = as_lines(layout.dialect, columns, chunk.raw["line"].tolist())
             file.write(as_text(lines, None if recount else chunk))
         file.write("" if recount else origin.tail)
