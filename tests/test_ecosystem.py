@@ -75,6 +75,8 @@ def program(*words, **options):
 @pytest.mark.parametrize("suffix", [".laz", ".ply", ".pcd", ".e57", ".csv", ".pts", ".ptx"])
 def test_pdal_opens_what_planish_writes(tmp_path, suffix):
     planish.write(path := tmp_path / f"a{suffix}", CLOUD)
+    if suffix == ".e57" and "e57" not in program("pdal", "--drivers"):
+        pytest.skip("this PDAL lacks its E57 plugin")
     statistics = json.loads(program("pdal", "info", path, "--stats"))["stats"]["statistic"]
     found = {each["name"].upper(): each["average"] for each in statistics}
     assert [found[axis] for axis in "XYZ"] == pytest.approx(wavy().mean(0), abs=1e-6)

@@ -77,6 +77,20 @@ def test_a_projection_that_distorts_is_allowed_for(crs, ground):
     )
 
 
+@pytest.mark.parametrize("order", [[0, 1, 2], [1, 0, 2]], ids=["longitude first", "latitude first"])
+def test_degrees_become_the_coordinates_that_proj_gives(order):
+    geographic = wavy(50) * (0.001, 0.001, 50) + (139, 36, 900)
+    xyz = geographic[:, order]
+    found = frame(xyz, "EPSG:4326")
+    ecef = pyproj.Transformer.from_crs("EPSG:4979", "EPSG:4978", always_xy=True)
+    assert found.metric(xyz) == pytest.approx(np.array(ecef.transform(*geographic.T)).T, abs=1e-6)
+    # A small step along each of the file's axes is that long, along the same axis of the frame.
+    steps = np.diag([1e-6, 1e-6, 0.1])
+    assert found.flat(xyz[0] + steps, xyz[0]) == pytest.approx(
+        steps * found.lengths(xyz[:1]), abs=1e-7
+    )
+
+
 def test_slopes_in_web_mercator(tmp_path):
     source = shared("failing/web_mercator.las")
     planish.denoise_file(source, tmp_path / "a.las", "fast", add=["normals"])
