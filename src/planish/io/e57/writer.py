@@ -68,9 +68,8 @@ def write(output: Output) -> None:
     if output.crs or root.get("coordinateMetadata", "").strip():
         root["coordinateMetadata"] = output.crs or ""
     scans = root.pop("data3D").items
-    added = _new_fields(
-        output, {name for scan in scans for name in fields_of(scan["points"].prototype)}
-    )
+    present = {name for scan in scans for name in fields_of(scan["points"].prototype)}
+    added = _new_fields(output, present)
     prefixes = {name.partition(":")[0] for name in added}
     extensions = {p: uri for p, uri in _EXTENSIONS.items() if p in prefixes} | origin.extensions
     try:
@@ -90,11 +89,8 @@ def write(output: Output) -> None:
 
 def _new_origin(output: Output) -> E57Origin:
     prototype: dict[str, Any] = dict.fromkeys(CARTESIAN, Float())
-    prototype |= (
-        {"cartesianInvalidState": Integer(_VALID, _VALID, _INVALID)}
-        if output.extent.missing
-        else {}
-    )
+    if output.extent.missing:
+        prototype["cartesianInvalidState"] = Integer(_VALID, _VALID, _INVALID)
     scan = {
         "guid": f"{{{uuid.uuid4()}}}",
         "cartesianBounds": {},
@@ -181,9 +177,8 @@ def _write_scans(
         rows = map(partial(_records, fields_of(prototype), added, pose, bounds), chunks)
         stale += ["pointGroupingSchemes"] * rows_changed
         kept = {name: value for name, value in scan.items() if name not in stale}
-        node = store(
-            image, data, None, kept | {"points": CompressedVector(prototype, int(has_points), rows)}
-        )
+        points = CompressedVector(prototype, int(has_points), rows)  # libE57Format counts them
+        node = store(image, data, None, kept | {"points": points})
         for name, value in bounds.updated().items():
             store(image, node, name, value)
         upcoming = next(parts, None) if has_points else upcoming
@@ -200,7 +195,8 @@ def _with_wider_limits(name: str, node: Any, output: Output, pose: ScanPose) -> 
         return node
     corners = np.array(list(product(*np.array(output.extent.bounds).T)))
     max_range = float(np.linalg.norm(pose.local(corners), axis=1).max())
-    limit = 4 * np.pi if name in SPHERICAL[1:] else max_range
+    is_angle = name in ("sphericalAzimuth", "sphericalElevation")
+    limit = 4 * np.pi if is_angle else max_range
     if isinstance(node, Float):
         allowed = max(output.tolerance.min(), _NEGLIGIBLE)
         return Float(single=node.single and max_range * _FLOAT32_ERROR <= allowed)
@@ -228,10 +224,8 @@ def _records(
     columns |= {name: column(chunk, source) for name, source in added.items()}
     before = {name: chunk.raw.get(name, zeros) for name in prototype if name in GEOMETRY}
     xyz_before = file_coordinates(before, pose)
-    moved, new = (
-        present & (chunk.xyz != xyz_before).any(1),
-        coordinate_fields(pose.local(chunk.xyz)),
-    )
+    moved = present & (chunk.xyz != xyz_before).any(1)
+    new = coordinate_fields(pose.local(chunk.xyz))
     if (azimuth := before.get("sphericalAzimuth")) is not None:
         # An azimuth outside the standard's -pi to pi stays in the turn that the file gave it.
         turns = np.round((azimuth - new["sphericalAzimuth"]) / (2 * np.pi))

@@ -154,9 +154,8 @@ def as_lines(
         changed = np.flatnonzero((old != new) & not_both_nan)
         cells = before[column.source]
         text_no_longer_last = column.source == source.text_column and column is not columns[-1]
-        if len(changed) < len(cells) and (
-            source != dialect or (text_no_longer_last and not dialect.delimiter)
-        ):
+        requote = source != dialect or (text_no_longer_last and not dialect.delimiter)
+        if requote and len(changed) < len(cells):
             cells = _in_dialect(cells, source, dialect)
         if len(changed):
             mixed = np.array(cells, object)

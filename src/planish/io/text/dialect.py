@@ -36,9 +36,8 @@ def unquoted(cells: list[str]) -> list[str]:
     text = _JOINER.join(cells)
     if '"' not in text:
         return cells
-    if (
-        text[0] == text[-1] == '"' and text.count(f'"{_JOINER}"') == len(cells) - 1
-    ):  # all are quoted
+    all_quoted = text[0] == text[-1] == '"' and text.count(f'"{_JOINER}"') == len(cells) - 1
+    if all_quoted:
         inner = text[1:-1].split(f'"{_JOINER}"')
         if '"' not in "".join(inner) and len(text) > 1:
             return inner

@@ -118,10 +118,8 @@ def _split_rows(lines: dict[int, str]) -> tuple[Dialect, dict[int, list[str]]] |
     widths = Counter(map(len, patterns.elements()))
     width = widths.most_common(1)[0][0]
     if dialect.text_column is not None:
-        cells, width = (
-            {at: dialect.split(line) for at, line in lines.items()},
-            dialect.text_column + 1,
-        )
+        cells = {at: dialect.split(line) for at, line in lines.items()}
+        width = dialect.text_column + 1
     usual_numbers = np.flatnonzero(patterns.most_common(1)[0][0])[:3]
 
     def is_point(at: int) -> bool:
@@ -242,11 +240,8 @@ def _samples(dialect: Dialect, columns: list[list[str]]) -> dict[int, ColumnSamp
         words = sum(cell.strip() not in MISSING for cell in cells) - len(numbers)
         decimals = _decimals(numbers)
         may_be_names = decimals == {0} and at == 0 and len(columns) > 3
-        if (
-            numbers
-            and at != dialect.text_column
-            and not (words and (may_be_names or words > len(numbers)))
-        ):
+        is_text = at == dialect.text_column or (words and (may_be_names or words > len(numbers)))
+        if numbers and not is_text:
             samples[at] = ColumnSample(values, decimals.pop() if len(decimals) == 1 else None)
     return samples
 

@@ -49,9 +49,8 @@ def read(path: Path) -> Iterator[Cloud]:
         raise ValueError(f"it is too short for {count:,} vertices and {face_count:,} faces")
     end = data_lines[count - 1] + 1 if count else 0  # of the vertices' lines
     face_lines = data_lines[count : count + face_count]
-    rows = LineSplitter(re.compile(r"\s*[^\s#]").match, header[0].count("\n") + 1).split(
-        lines[:end]
-    )
+    splitter = LineSplitter(re.compile(r"\s*[^\s#]").match, header[0].count("\n") + 1)
+    rows = splitter.split(lines[:end])
     words = np.array(" ".join([bare[row] for row in face_lines.tolist()]).split(), object)
     starts = np.cumsum(widths[face_lines]) - widths[face_lines]
     sizes = words[starts].astype(np.int64)

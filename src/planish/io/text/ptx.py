@@ -133,8 +133,5 @@ def _write_new(output: Output) -> None:
         for chunk in output.chunks:
             points = Cloud(np.where(finite(chunk.xyz)[:, None], chunk.xyz, 0))
             attributes = [intensity(chunk), *(output.colours(chunk, 255) if coloured else [])]
-            file.write(
-                as_text(
-                    as_lines(BLANKS, [*coordinates(output, points), *map(TextColumn, attributes)])
-                )
-            )
+            columns = [*coordinates(output, points), *map(TextColumn, attributes)]
+            file.write(as_text(as_lines(BLANKS, columns)))

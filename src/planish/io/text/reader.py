@@ -58,9 +58,8 @@ def read(path: Path, stated: ColumnNames = None) -> Iterator[Cloud]:
         splitter = LineSplitter(is_data, layout.first + 1)
         lines += split_lines(islice(file, TEXT_CHUNK))
         while True:
-            hashed = layout.has_point_names and "#" in "".join(
-                lines
-            )  # only then is the slower test needed
+            # Only then is the slower test for a row needed.
+            hashed = layout.has_point_names and "#" in "".join(lines)
             splitter.is_row = _PTS_ROW if counts else layout.is_row if hashed else is_data
             rows = splitter.split(lines)
             with rows.naming_lines():
