@@ -112,6 +112,7 @@ def _point_reader(file: BinaryIO, origin: LasOrigin, layers: Any) -> Callable[[b
 def origin_of(container: LasContainer) -> LasOrigin:
     kind = "LAZ" if container.compressed else "LAS"
     kind = "COPC" if container.find(COPC) else kind
+    version = f"1.{container['version_minor']}"
     crs, degrees, metres = georeference(container)
     skipped = (COPC[0], LASZIP[0], *([b"LASF_Projection"] if crs else []))
     kept = container.without(*skipped)
@@ -123,7 +124,7 @@ def origin_of(container: LasContainer) -> LasOrigin:
     ends = np.array(container["offsets"]) + np.outer([-(2**31), 2**31 - 1], container["scales"])
     return LasOrigin(
         format="LAS",
-        description=f"{kind} 1.{container['version_minor']}, point format {container.point_format_id}",
+        description=f"{kind} {version}, point format {container.point_format_id}",
         records=["the LAS header", *records],
         limits=(ends.min(0), ends.max(0)),
         steps=np.abs(container["scales"]),
