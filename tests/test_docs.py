@@ -39,7 +39,8 @@ def test_the_cleaning_examples(scan):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_parse_and_links_exist(page):
-    for program, *words in commands(page):
-        assert program != "planish" or parser().parse_args(words).run
+    for words in commands(page):
+        if "planish" in words:  # perhaps after `uv run`
+            assert parser().parse_args(words[words.index("planish") + 1 :]).run
     for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8")):
         assert (page.parent / link).exists()

@@ -11,7 +11,7 @@ import numpy as np
 from planish.core.arrays import Array
 from planish.core.errors import InputError
 from planish.geometry import neighbours
-from planish.geometry.cloud import Cloud, triangles
+from planish.geometry.cloud import Cloud
 from planish.geometry.kernels.order import distinct
 from planish.geometry.mesh import Mesh, unit_frame
 from planish.io.output import finite
@@ -94,9 +94,10 @@ def load_shapes(paths: Sequence[Path]) -> list[Shape]:
 
 def _shape(name: str, cloud: Cloud, path: Path) -> Shape:
     if cloud.faces is not None:
-        mesh = Mesh(cloud.xyz, triangles(cloud.faces))
-        if not 0 < mesh.areas.sum() < np.inf:
-            raise InputError(f"cannot train on {path}: its faces have no area")
+        try:
+            mesh = Mesh.from_cloud(cloud)
+        except InputError as error:
+            raise InputError(f"cannot train on {path}: {error}") from error
         return Shape.of(name, mesh.vertices, mesh.faces)
     points = cloud.xyz[finite(cloud.xyz)]
     points = points[distinct(points)[0]]
