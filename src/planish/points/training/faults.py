@@ -1,5 +1,7 @@
 """The faults of instruments, added to clean points."""
 
+import copy
+
 import numpy as np
 
 from planish.core.arrays import Array
@@ -108,12 +110,11 @@ def with_flying_pixels(crop: Crop, pixels: Array, rays: Array, spacing: float, r
     at_edge = (off_plane.max(1) > 3 * spacing) & (np.abs(jump) > 4 * spacing)
     rows = rows[at_edge & (rng.random(len(rows)) < rng.uniform(0.2, 1))]
     share = rng.random(len(rows))
-    step = jump[rows, None] * rays[rows]
-    crop.noisy, crop.clean, crop.normals = crop.noisy.copy(), crop.clean.copy(), crop.normals.copy()
-    crop.noisy[rows] += share[:, None] * step
-    crop.clean[rows] += share.round()[:, None] * step
-    gap = np.minimum(share, 1 - share) * np.abs(jump[rows])
-    flying = rows[gap > 0.7 * spacing + 3 * crop.noise[rows]]
-    crop.outlier = crop.outlier.copy()
-    crop.outlier[flying], crop.clean[flying], crop.normals[flying] = True, crop.noisy[flying], 0
+    # Those that would stay near a surface are left out. They would teach the network to pull in the
+    # sparse scan lines of a real face at a grazing angle.
+    clear = np.minimum(share, 1 - share) * np.abs(jump[rows]) > 0.7 * spacing + 3 * crop.noise[rows]
+    rows, share = rows[clear], share[clear]
+    crop = copy.deepcopy(crop)
+    crop.noisy[rows] += (share * jump[rows])[:, None] * rays[rows]
+    crop.outlier[rows], crop.clean[rows], crop.normals[rows] = True, crop.noisy[rows], 0
     return crop

@@ -22,8 +22,8 @@ def textured(size: int, rng: Rng) -> Crop:
     side, sigma = size**0.5, log_uniform(rng, 0.025, 0.3)
     form, texture = relief.ground_form(side, rng), relief.texture(side, rng)
     depth = min(sigma * log_uniform(rng, 1.8, 20), rng.uniform(0.5, 1))
-    if rng.random() < 0.22:  # no relief, and noise that is as deep
-        depth, sigma = 0, log_uniform(rng, 0.1, 1)
+    if rng.random() < 0.26:  # no relief, and noise that is as deep
+        depth, sigma = 0, log_uniform(rng, 0.2, 1)
     clean, normals = relief.lifted(lambda xy: form(xy) + depth * texture(xy), xy)
     sigma *= rng.random() < 0.93
     sideways = rng.choice([0, log_uniform(rng, 0.05, 1), 1], p=[0.65, 0.1, 0.25])
