@@ -9,31 +9,33 @@ from common import PLANISH, SHARED, table
 from photos import measured
 from PIL import Image
 
-from planish.photos.evaluation.scoring import Outcome, score
-from planish.photos.export.scene import Frame, Scene
-from planish.photos.simulation.damage import Damage
-from planish.photos.training.materials import Materials
+from planish.photos.evaluation.scoring import Estimate, score
+from planish.photos.export.dataset import Dataset, DatasetView
+from planish.photos.simulation.degradation import SimulatedPsf
+from planish.photos.training.data import TrainingData
 
 RUNS = [(4, (4000, 3000), "sharp"), (4, (4000, 3000), "moderate")]
 RUNS += [(20, (640, 480), "moderate"), (200, (640, 480), "moderate")]
 
-workshop = Materials.of([SHARED.parent / "views/train/sceaux_castle", SHARED / "meshes"]).workshop
+generator = TrainingData.of(
+    [SHARED.parent / "views/train/sceaux_castle", SHARED / "meshes"]
+).generator
 rows = []
-for count, workshop.size, level in RUNS:
+for count, generator.size, level in RUNS:
     with tempfile.TemporaryDirectory() as folder:
-        rng, frames, inputs = np.random.default_rng(1), [], {}
-        for index, shot in enumerate(workshop.furnished(np.random.default_rng(5), count)):
+        rng, views, inputs = np.random.default_rng(1), [], {}
+        for index, rgbd in enumerate(generator.rendered_views(np.random.default_rng(5), count)):
             name = f"{index:03}"
-            blurred = Damage.of_level(level, workshop.size[0], rng).blur(shot.image)
+            blurred = SimulatedPsf.of_level(level, generator.size[0], rng).blur(rgbd.image)
             Image.fromarray(np.rint(blurred).astype(np.uint8)).save(
                 f"{folder}/{name}.jpg", quality=92
             )
             Path(folder, "sharp").mkdir(exist_ok=True)
-            frames.append(Frame(Path(folder, "sharp", f"{name}.png"), shot.camera))
-            Image.fromarray(shot.image).save(frames[-1].image, compress_level=1)
+            views.append(DatasetView(Path(folder, "sharp", f"{name}.png"), rgbd.camera))
+            Image.fromarray(rgbd.image).save(views[-1].image, compress_level=1)
             inputs[name] = np.asarray(Image.open(f"{folder}/{name}.jpg"))
         printed, cost = measured([*PLANISH, "reconstruct", folder, "-o", f"{folder}/out", "--json"])
-        scores = score(Outcome.read(Path(folder, "out")), Scene(Path(folder), frames), inputs)
+        scores = score(Estimate.read(Path(folder, "out")), Dataset(Path(folder), views), inputs)
     figures = (
         cost["seconds"],
         cost["gib"],
@@ -41,5 +43,5 @@ for count, workshop.size, level in RUNS:
         json.loads(printed)["error"],
         scores["psnr_gain"],
     )
-    rows.append([count, "{} x {}".format(*workshop.size), level, *(f"{f:.2f}" for f in figures)])
-table(["Views", "Size", "Blur", "Seconds", "Peak GiB", "AUC@30", "Error, px", "PSNR gain"], rows)
+    rows.append([count, "{} x {}".format(*generator.size), level, *(f"{f:.2f}" for f in figures)])
+table(["Views", "Size", "Psf", "Seconds", "Peak GiB", "AUC@30", "Error, px", "PSNR gain"], rows)

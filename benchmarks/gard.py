@@ -14,53 +14,56 @@ from common import SHARED, table
 from torch.nn import functional
 
 from planish.core.threads import thread_count
-from planish.photos.api import load_perception
-from planish.photos.camera import Shot
+from planish.photos.camera import RgbdImage
 from planish.photos.evaluation.benchmark import degraded, scenes_in, trial
 from planish.photos.evaluation.scoring import mean
+from planish.photos.inference import load_inference
 from planish.photos.model import PhotoModel
-from planish.photos.restore.restoration import decoded
-from planish.photos.simulation.damage import Damage, compressed
-from planish.photos.simulation.scenes import Workshop
+from planish.photos.predeblur import predeblur
+from planish.photos.restoration import decode
+from planish.photos.simulation.degradation import SimulatedPsf, compressed
+from planish.photos.simulation.scenes import SceneGenerator
+from planish.photos.training.data import TrainingData
+from planish.photos.training.descriptors import back_project, patch_centres
 from planish.photos.training.examples import Examples
 from planish.photos.training.loop import train_part
-from planish.photos.training.matches import patch_centres, points_at
-from planish.photos.training.materials import Materials
 from planish.photos.training.recipe import Recipe
 
 WITH_DEPTH = ("hololens_room", "synthetic_icl_livingroom")
 HELD_OUT = (*WITH_DEPTH, "bundler_kermit", "middlebury_dino", "mvsg_livingroom", "sceaux_castle")
 PROBES = ("Similarity to sharp", "Correct matches, %")
-SHIPPED, THREADS = load_perception(), thread_count(None)
+SHIPPED, THREADS = load_inference(), thread_count(None)
 
 
 def scene(name, views):
     return scenes_in(SHARED.parent / "views/train" / name, views)[0]
 
 
-def poses(perception, views=10):
-    scores = mean([trial(scene(name, views), "severe", perception, THREADS) for name in HELD_OUT])
+def poses(inference, views=10):
+    scores = mean([trial(scene(name, views), "severe", inference, THREADS) for name in HELD_OUT])
     return [f"{scores[key]:.{n}f}" for key, n in (("auc5", 1), ("auc30", 1), ("psnr_gain", 2))]
 
 
 @cache
 def photos(name, deblurred):
-    """Five sharp shots, and what the encoder is shown of them."""
+    """Five sharp views, and what the encoder is shown of them."""
     five = scene(name, 5)
-    shots = [Shot(frame.pixels(), frame.camera, frame.read_depth()) for frame in five.frames]
+    rgbds = [RgbdImage(view.pixels(), view.camera, view.read_depth()) for view in five.views]
     blurred = list(degraded(five, "severe").values())
-    return shots, [SHIPPED.guess(image).image for image in blurred] if deblurred else blurred
+    return rgbds, [
+        predeblur(SHIPPED.model, image).image for image in blurred
+    ] if deblurred else blurred
 
 
 @torch.no_grad()
 def blocks(images, denoiser=None, steps=None):
     """The patches' tokens after each block, as [views, patches, channels] unit vectors."""
     encoder, after = SHIPPED.backbone.encoder, []
-    latent = encoder.start([SHIPPED.backbone.prepare(image) for image in images], 0)
-    while latent.done < encoder.build.blocks:
+    latent = SHIPPED.backbone.tokens(images, 0)
+    while latent.done < encoder.config.blocks:
         latent = encoder.advance(latent)
         if denoiser and latent.done == denoiser.stop:
-            latent = denoiser.restore(latent, steps)
+            latent = denoiser.sample(latent, steps)
         tokens = encoder.norm(latent.tokens) if latent.done == 12 else latent.tokens
         after.append(
             functional.normalize(tokens.view(len(images), -1, tokens.shape[1])[:, 1:], dim=2)
@@ -70,15 +73,15 @@ def blocks(images, denoiser=None, steps=None):
 
 @cache
 def sharp_blocks(name):
-    return blocks([shot.image for shot in photos(name, False)[0]])[0]
+    return blocks([rgbd.image for rgbd in photos(name, False)[0]])[0]
 
 
-def correct(shots, tokens, grid):
+def correct(rgbds, tokens, grid):
     """The share of patches whose most alike in the next view is within a patch of the truth."""
-    centres, hits = patch_centres(shots[0], grid), []
-    for a, b in pairwise(range(len(shots))):
-        points, known = points_at(shots[a], centres)
-        true, seen = shots[b].camera.sees(points, shots[b].depth, 0.05)
+    centres, hits = patch_centres(rgbds[0], grid), []
+    for a, b in pairwise(range(len(rgbds))):
+        points, known = back_project(rgbds[a], centres)
+        true, seen = rgbds[b].camera.visible(points, rgbds[b].depth, 0.05)
         found = centres[(tokens[a] @ tokens[b].T).argmax(1)]
         hits.append(np.linalg.norm(found - true, axis=1)[known & seen] < np.ptp(centres[:2, 0]))
     return 100 * np.concatenate(hits).mean()
@@ -88,10 +91,10 @@ def probe(denoiser=None, steps=None, deblurred=True):
     """[2, blocks] similarity to the sharp views' tokens, and the share of correct matches."""
     results = []
     for name in WITH_DEPTH:
-        shots, shown = photos(name, deblurred)
+        rgbds, shown = photos(name, deblurred)
         tokens, grid = blocks(shown, denoiser, steps)
         alike = (tokens * sharp_blocks(name)).sum(3).mean((1, 2))
-        results.append([alike.tolist(), [correct(shots, block, grid) for block in tokens]])
+        results.append([alike.tolist(), [correct(rgbds, block, grid) for block in tokens]])
     return np.mean(results, 0)
 
 
@@ -102,10 +105,10 @@ def last(probed):
 def order(_):
     """Restoring pixels first, denoising features, both, and neither."""
     rows = (
-        [pixels, steps is None, *poses(replace(SHIPPED, pixels_first=pixels, steps=steps))[:2]]
+        [pixels, steps is None, *poses(replace(SHIPPED, predeblur_first=pixels, steps=steps))[:2]]
         for pixels, steps in product((False, True), (0, None))
     )
-    table(["Pixels restored first", "Denoiser", "AUC@5", "AUC@30"], rows)
+    table(["Pixels restored first", "FeatureDenoiser", "AUC@5", "AUC@30"], rows)
 
 
 def views(_):
@@ -120,32 +123,37 @@ def similarity(_):
     for deblurred, denoiser in product((False, True), (None, SHIPPED.model.denoiser)):
         cells = (f"{a:.3f} / {b:.1f}" for a, b in probe(denoiser, None, deblurred).T[chosen])
         rows.append([deblurred, bool(denoiser), *cells])
-    table(["Pixels restored first", "Denoiser", *(f"Block {block}" for block in chosen)], rows)
+    table(
+        ["Pixels restored first", "FeatureDenoiser", *(f"Block {block}" for block in chosen)], rows
+    )
 
 
 def decoder(_):
-    """What the decoder adds to the first guess, and how much of that the features give."""
+    """What the decoder adds to the pre-deblurred photo, and how much of that the features give."""
     gains = []
     for name in HELD_OUT:
-        shots, blurred = photos(name, False)
-        guesses = [SHIPPED.guess(photo) for photo in blurred]
-        features = SHIPPED.features([guess.image for guess in guesses], THREADS)
-        for shot, photo, guess, own in zip(shots, blurred, guesses, features, strict=True):
+        rgbds, blurred = photos(name, False)
+        firsts = [predeblur(SHIPPED.model, photo) for photo in blurred]
+        features = SHIPPED.encode([first.image for first in firsts], THREADS)
+        for rgbd, photo, first, own in zip(rgbds, blurred, firsts, features, strict=True):
             hints = SHIPPED.hints(own)
             images = [
                 photo,
-                guess.image,
-                *(decoded(SHIPPED.model, photo, guess, k * hints) for k in (0, 1)),
+                first.image,
+                *(decode(SHIPPED.model, photo, first, k * hints) for k in (0, 1)),
             ]
-            gains.append([cv2.PSNR(image, shot.image) for image in images])
-    table(["Input", "First guess", "Decoder, no features", "Decoder"], [np.mean(gains, 0).round(2)])
+            gains.append([cv2.PSNR(image, rgbd.image) for image in images])
+    table(
+        ["Input", "Pre-deblurred", "Decoder, no features", "RgbDecoder"],
+        [np.mean(gains, 0).round(2)],
+    )
 
 
 def ablations(arguments):
     """With and without the interpolated flow and the alignment, and a picture of the attention."""
     folder = arguments.work or Path(tempfile.mkdtemp())
     examples = Examples(
-        Materials.of(arguments.data), Recipe(), SHIPPED.model, SHIPPED.backbone, folder
+        TrainingData.of(arguments.data), Recipe(), SHIPPED.model, SHIPPED.backbone, folder
     )
     rows, denoisers = [["no denoiser", "", *last(probe())]], {}
     for interpolated, aligned in product((False, True), (False, True)):
@@ -166,23 +174,23 @@ def attention(denoiser, patch):
     """Where one patch of the first view looks. The scene is made up, so the picture is our own."""
     rng = np.random.default_rng(4)
     blobs = [cv2.resize(rng.integers(0, 256, (n, n, 3), "u1"), (512, 512)) for n in (8, 16, 32)]
-    shots = Workshop(blobs, [], (400, 300)).furnished(rng, 3)
+    rgbds = SceneGenerator(blobs, [], (400, 300)).rendered_views(rng, 3)
     shown = [
-        SHIPPED.guess(compressed(Damage.of_level("severe", 400, rng).blur(s.image), 90)).image
-        for s in shots
+        predeblur(
+            SHIPPED.model, compressed(SimulatedPsf.of_level("severe", 400, rng).blur(s.image), 90)
+        ).image
+        for s in rgbds
     ]
-    latent = SHIPPED.backbone.encoder.start(
-        [SHIPPED.backbone.prepare(i, 640) for i in shown], denoiser.stop
-    )
+    latent = SHIPPED.backbone.tokens(shown, denoiser.stop, longer_side=640)
     rows, columns = latent.layout.grids[0]
-    watched = torch.tensor([1 + int(patch[1] * rows) * columns + int(patch[0] * columns)])
-    weights = denoiser(2 * latent.tokens, 1, latent.layout, watched)[1].T
+    query_tokens = torch.tensor([1 + int(patch[1] * rows) * columns + int(patch[0] * columns)])
+    weights = denoiser(2 * latent.tokens, 1, latent.layout, query_tokens)[1].T
     panels = []
     for image, (heat,) in zip(shown, latent.layout.maps(weights), strict=True):
         heat = cv2.resize((heat / heat.max()).numpy(), (400, 300))[..., None]
         grey = image.mean(2, keepdims=True)
         panels.append((grey * (1 - heat) + heat * (255, 220, 0)).astype(np.uint8))
-    centre = patch_centres(shots[0], (rows, columns))[watched[0] - 1]
+    centre = patch_centres(rgbds[0], (rows, columns))[query_tokens[0] - 1]
     cv2.circle(panels[0], centre.astype(int).tolist(), 16, (255, 0, 0), 2)
     return np.hstack(panels)
 

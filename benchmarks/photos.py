@@ -62,8 +62,8 @@ def measured(command):
 
 def trial(method, scene, level):
     from planish.photos.evaluation.benchmark import degraded
-    from planish.photos.evaluation.scoring import Outcome, score
-    from planish.photos.export.scene import Scene
+    from planish.photos.evaluation.scoring import Estimate, score
+    from planish.photos.export.dataset import Dataset
 
     with tempfile.TemporaryDirectory() as folder:
         ours = [*PLANISH, "reconstruct", scene.folder / level, "--json", "-o"]
@@ -74,8 +74,8 @@ def trial(method, scene, level):
             if method == "planish" and printed
             else {}
         )
-        outcome = Outcome.read(Path(folder)) if Scene.lies_in(Path(folder)) else Outcome()
-        scores = score(outcome, scene, degraded(scene, level)) | cost
+        estimate = Estimate.read(Path(folder)) if Dataset.exists_in(Path(folder)) else Estimate()
+        scores = score(estimate, scene, degraded(scene, level)) | cost
     print(json.dumps([method, scene.folder.name, level, scores]), file=sys.stderr)
     return scores
 

@@ -12,9 +12,9 @@ import planish
 from planish.photos.camera import Camera, intrinsics, rigid
 from planish.photos.networks.backbone import load_backbone
 from planish.photos.networks.da3 import CameraHead, DenseHead
-from planish.photos.networks.encoder import Build, Encoder
-from planish.photos.simulation.props import Part, Texture
-from planish.photos.simulation.renderer import Stage
+from planish.photos.networks.encoder import Encoder, EncoderConfig
+from planish.photos.simulation.props import Texture, TexturedMesh, box_mapping, dead_leaves
+from planish.photos.simulation.renderer import Renderer
 from planish.simulation.solids import ball, box, place
 
 
@@ -23,17 +23,6 @@ def need_dinov2():
         load_backbone()
     except planish.ModelError as error:
         pytest.skip(str(error))
-
-
-@cache
-def leaves(seed, width=512, height=512):
-    """Overlapping shapes of all sizes, which have the statistics of a photo."""
-    rng, image = np.random.default_rng(seed), np.full((2 * height, 2 * width, 3), 128, np.uint8)
-    for size in np.sort(10 / rng.uniform(0.004, 1, 2500) ** 0.5)[::-1]:
-        corners = rng.uniform(0, 2, 2) * (width, height) + rng.normal(0, size, (4, 2))
-        colour = np.clip(rng.uniform(30, 220) + rng.normal(0, 25, 3), 0, 255)
-        cv2.fillPoly(image, [cv2.convexHull(corners.astype(np.int32))], colour.tolist())
-    return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
 
 
 def camera_at(x, turn, size=(400, 300), focal=380, k1=0, height=1.2):
@@ -45,6 +34,9 @@ def camera_at(x, turn, size=(400, 300), focal=380, k1=0, height=1.2):
         @ level
     )
     return Camera(*size, intrinsics(focal, *size), rigid(rotation, -rotation @ (x, -3, height)), k1)
+
+
+leaves = cache(dead_leaves)
 
 
 @cache
@@ -60,16 +52,15 @@ def yard():
     parts = []
     for seed, (solid, at, turn) in enumerate(solids):
         mesh = place(solid, at, turn)
-        axes = np.array([[1, 2], [0, 2], [0, 1]])[np.abs(mesh.normals).argmax(1)]
-        uv = np.take_along_axis(mesh.triangles, axes[:, None], 2) / 6 + 0.5
-        parts.append(Part(mesh, Texture.of(leaves(seed), 512), uv))
-    return Stage(parts, np.array([1.0, -4, 4]), 0.8, np.zeros(3))
+        uv = box_mapping(mesh) / 6 + 0.5
+        parts.append(TexturedMesh(mesh, Texture.of(leaves(seed), 512), uv))
+    return Renderer(parts, np.array([1.0, -4, 4]), 0.8, np.zeros(3))
 
 
 @cache
 def walk(count=4):
     return [
-        yard().shoot(camera_at(x, -x / 3, height=1.2 + x * x / 4))
+        yard().render(camera_at(x, -x / 3, height=1.2 + x * x / 4))
         for x in np.linspace(-0.8, 0.8, count)
     ]
 
@@ -77,7 +68,7 @@ def walk(count=4):
 def tiny_da3(folder, seed=0):
     """Depth Anything 3 at a width of 64, whose heads give one wall before one camera."""
     torch.manual_seed(seed)
-    encoder = Encoder(Build(64, 12, 4, (5, 7, 9, 11)))
+    encoder = Encoder(EncoderConfig(64, 12, 4, (5, 7, 9, 11)))
     head, cameras = DenseHead(128, 8, (4, 8, 8, 8)), CameraHead(128)
     with torch.no_grad():
         for name, weight in encoder.named_parameters():

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import planish
-from planish.photos.solver import Solver
 
 from staged import need_dinov2
 
@@ -15,7 +14,7 @@ from staged import need_dinov2
 @pytest.fixture(autouse=True)
 def no_work(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Solver, "perceive", lambda *_: pytest.fail("the work began"))
+    monkeypatch.setattr("planish.photos.api.run_frontend", lambda *_: pytest.fail("the work began"))
 
 
 def reconstruct(**options):

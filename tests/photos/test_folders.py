@@ -8,10 +8,10 @@ import pytest
 
 import planish
 from planish.photos.export import colmap, staging
+from planish.photos.export.dataset import Dataset
 from planish.photos.export.locking import locked
-from planish.photos.export.scene import Scene
 from planish.photos.export.writer import Extras, holds_model
-from planish.photos.sfm.sparse import Sparse
+from planish.photos.sfm.sparse import SparseModel
 
 from staged import camera_at
 
@@ -122,15 +122,15 @@ def test_format_1_opens_and_a_later_one_is_refused(tmp_path):
     (tmp_path / "cameras.json").write_text(
         json.dumps({"format": 1, "metric": False, "frames": [frame]})
     )
-    (found,) = Scene.read(tmp_path).frames
+    (found,) = Dataset.read(tmp_path).views
     assert (found.camera.size, found.camera.focal, found.camera.k1) == ((4, 2), 5, -0.1)
     assert (found.read_depth() == 3).all()
     (tmp_path / "cameras.json").write_text(json.dumps({"frames": [frame | {"K": [None] * 9}]}))
     with pytest.raises(planish.ReadError, match="lacks a number"):
-        Scene.read(tmp_path)
+        Dataset.read(tmp_path)
     (tmp_path / "cameras.json").write_text('{"format": 2}')
     with pytest.raises(planish.ReadError, match="Upgrade"):
-        Scene.read(tmp_path)
+        Dataset.read(tmp_path)
 
 
 def test_colmap_agrees_with_our_model_and_we_read_its_text(tmp_path):
@@ -142,7 +142,7 @@ def test_colmap_agrees_with_our_model_and_we_read_its_text(tmp_path):
     }
     points = np.random.default_rng(0).uniform(0, 1, (5, 3))
     pixels = np.stack([camera.project(points)[0] for camera in cameras.values()], 1).reshape(-1, 2)
-    sparse = Sparse(points, np.repeat(np.arange(5), 3), np.tile(list(cameras), 5), pixels)
+    sparse = SparseModel(points, np.repeat(np.arange(5), 3), np.tile(list(cameras), 5), pixels)
     for name in ("binary", "text"):
         (tmp_path / name / colmap.FOLDER).mkdir(parents=True)
     names = {view: f"é{view}.png" for view in cameras}
@@ -156,7 +156,7 @@ def test_colmap_agrees_with_our_model_and_we_read_its_text(tmp_path):
     model.write_text(tmp_path / "text" / colmap.FOLDER)
     for name in ("binary", "text"):
         for frame, (view, camera) in zip(
-            Scene.read(tmp_path / name).frames, cameras.items(), strict=True
+            Dataset.read(tmp_path / name).views, cameras.items(), strict=True
         ):
             assert frame.image.name == names[view]
             assert frame.camera.project(points)[0] == pytest.approx(

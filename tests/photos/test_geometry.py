@@ -13,42 +13,51 @@ from hypothesis import strategies as st
 import planish
 from planish.core.threads import ThreadPool
 from planish.photos.camera import intrinsics, rigid
+from planish.photos.diagnostics import geometry_warnings
 from planish.photos.evaluation import measures
-from planish.photos.features.tracks import Pair, Tracks
+from planish.photos.features.tracks import ImagePair, Tracks, whitening_of
+from planish.photos.input.intrinsics import IntrinsicsPrior
+from planish.photos.input.photo import Photo
 from planish.photos.mvs.depth import DepthMap
 from planish.photos.mvs.fusion import fuse
-from planish.photos.mvs.meshing import mesh_of
-from planish.photos.sfm import mapper
-from planish.photos.sfm.posing import pose
-from planish.photos.sfm.rig import Lenses
-from planish.photos.sfm.sparse import Sparse
+from planish.photos.mvs.meshing import tsdf_mesh
+from planish.photos.sfm import initialisation
+from planish.photos.sfm.bundle import bundle_adjust
+from planish.photos.sfm.cameras import structure_from_motion
+from planish.photos.sfm.sparse import SparseModel
+from planish.photos.sfm.state import SfmState
+from planish.photos.view import View
 
 from staged import camera_at, walk
 
 seeds = st.integers(0, 1000)
 
 
-def solved(cameras, noise=0.5, wrong=0.1, reach=np.inf):
-    """From sightings of a block of points, some of them wrong, with no idea of the lens.
-
-    A point shows in views within `reach` of one of them.
-    """
+def observed(cameras, noise=0.5, outliers=0.1, reach=np.inf):
+    """A block of points and their tracks. A point shows in views within `reach` of one of them."""
     rng = np.random.default_rng(0)
     points = rng.uniform((-2, -1, 0), (2, 1, 1.8), (700, 3))
     pixels = np.stack([camera.project(points)[0] for camera in cameras], 1)
     pixels += rng.normal(0, noise, pixels.shape)
-    pixels += (rng.random((*pixels.shape[:2], 1)) < wrong) * rng.normal(0, 30, pixels.shape)
+    pixels += (rng.random((*pixels.shape[:2], 1)) < outliers) * rng.normal(0, 30, pixels.shape)
     seen = ((0 < pixels) & (pixels < cameras[0].size)).all(2)
     seen &= abs(np.arange(len(cameras)) - rng.integers(len(cameras), size=(700, 1))) <= reach
-    pixels, seen = pixels[seen.sum(1) > 1], seen[seen.sum(1) > 1]
-    tracks = Tracks(*np.nonzero(seen), pixels[seen], np.tile(1.5 * np.eye(2), (seen.sum(), 1, 1)))
+    points, pixels, seen = (rows[seen.sum(1) > 1] for rows in (points, pixels, seen))
+    whitening = np.tile(1.5 * np.eye(2), (seen.sum(), 1, 1))
+    return points, Tracks(*np.nonzero(seen), pixels[seen], whitening)
+
+
+def solved(cameras, **flaws):
+    """From the tracks alone, with no idea of the lens."""
+    _, tracks = observed(cameras, **flaws)
     pairs = [
-        Pair(a, b, sum(seen[:, a] & seen[:, b])) for a, b in combinations(range(len(cameras)), 2)
+        ImagePair(a, b, len(tracks.correspondences(a, b)[0]))
+        for a, b in combinations(range(len(cameras)), 2)
     ]
     unknown = [replace(c, K=intrinsics(400, *c.size), k1=0) for c in cameras]
-    lenses = Lenses(unknown, np.zeros(len(cameras), int), np.array([[0.4, 0.1]]))
+    prior = IntrinsicsPrior(unknown, np.zeros(len(cameras), int), np.array([[0.4, 0.1]]))
     with ThreadPool(2) as pool:
-        return pose(tracks, pairs, lenses, pool)
+        return structure_from_motion(tracks, pairs, prior, pool)
 
 
 def arc(focals, k1=0):
@@ -87,21 +96,90 @@ def test_an_arc_through_a_long_lens_is_not_bent():
 
 
 def test_two_starts_suffice_where_they_agree(monkeypatch):
-    monkeypatch.setattr(mapper, "_grown", grown := Mock(wraps=mapper._grown))
-    assert len(solved(arc([380] * 6), wrong=0.01).cameras) == 6 and grown.call_count == 2
+    monkeypatch.setattr(
+        initialisation, "_grow_from", grown := Mock(wraps=initialisation._grow_from)
+    )
+    assert len(solved(arc([380] * 6), outliers=0.01).cameras) == 6 and grown.call_count == 2
 
 
-def test_the_weakest_tie_parts_two_groups():
+def test_bundle_adjustment_trusts_a_streak_across_its_length_and_not_along_it():
+    cameras, rng = arc([380] * 6), np.random.default_rng(1)
+    points, exact = observed(cameras, noise=0, outliers=0)
+    angles = rng.uniform(0, np.pi, len(cameras))[exact.view]
+    streaks = 4 * np.c_[np.cos(angles), np.sin(angles)]
+    noise = streaks * rng.normal(size=(len(angles), 1)) + rng.normal(0, 0.2, streaks.shape)
+    covariances = streaks[:, :, None] * streaks[:, None] + 0.2**2 * np.eye(2)
+    tracks = replace(exact, pixels=exact.pixels + noise, whitening=whitening_of(covariances))
+
+    state = SfmState.empty(IntrinsicsPrior(cameras, np.zeros(6, int), np.zeros((1, 2))), tracks)
+    state.poses[:] = [camera.world_to_camera for camera in cameras]
+    state.poses[:, :3, 3] += rng.normal(0, 0.02, (6, 3))
+    state.points[:], state.registered[:], state.inliers[:] = points, True, True
+    bundle_adjust(state, tracks, 50)
+    errors = state.sparse_model(exact).errors(dict(enumerate(state.cameras())))
+    print(np.median(errors))
+    assert np.median(errors) < 0.4  # from the noise-free pixels, where the noise is up to 4
+
+
+def view_with(observations, error, side=640):
+    photo = Photo("a", "a", b"", (side, side))
+    return View(photo, None, None, None, camera_at(0, 0), points=observations, error=error)
+
+
+@pytest.mark.parametrize(
+    ("observations", "error", "side", "grade"),
+    [
+        (200, 1.2, 640, "good"),
+        (199, 0.1, 640, "fair"),
+        (999, 1.3, 320, "fair"),
+        (999, 2.3, 1280, "good"),
+        (60, 2, 640, "fair"),
+        (59, 0.1, 640, "weak"),
+        (999, 2.1, 640, "weak"),
+    ],
+)
+def test_grades_are_those_of_the_manual(observations, error, side, grade):
+    view = view_with(observations, error, side)
+    assert view.grade == grade and replace(view, camera=None).grade == "none"
+
+
+def warnings_of(sfm, observations=500):
+    return list(geometry_warnings([view_with(observations, 0.5) for _ in sfm.cameras], sfm))
+
+
+def test_a_sound_model_gets_no_warning_unless_its_views_are_weak_or_loosely_tied():
+    sfm = solved(arc([380] * 4))
+    assert warnings_of(sfm) == []
+    (warning,) = warnings_of(sfm, observations=30)
+    assert "may be posed wrongly" in warning
+    last = sfm.sparse.view == 3
+    loose = replace(sfm, sparse=sfm.sparse.only(~last | (np.cumsum(last) <= 50)))
+    (warning,) = warnings_of(loose)
+    assert "points tie a to the other views" in warning
+
+
+def test_many_outliers_get_a_warning():
+    (warning,) = warnings_of(solved(arc([380] * 4), outliers=0.35))
+    assert "of the observations are outliers" in warning
+
+
+def test_a_short_baseline_gets_a_warning():
+    cameras = [camera_at(x, 0) for x in (-0.03, 0, 0.03)]
+    (warning,) = warnings_of(solved(cameras, noise=0.05, outliers=0))
+    assert "barely moves" in warning
+
+
+def test_the_weakest_link_parts_two_groups():
     pairs = [(0, 1)] * 9 + [(1, 2)] * 7 + [(2, 4)] * 2 + [(0, 5)] + [(4, 5)] * 8
     point = np.repeat(np.arange(len(pairs)), 2)
-    assert Sparse(None, point, np.ravel(pairs), None).weakest_tie() == (2, [4, 5])
+    assert SparseModel(None, point, np.ravel(pairs), None).weakest_link() == (2, [4, 5])
 
 
 def test_a_camera_that_only_turns_is_refused():
     with pytest.raises(planish.ReconstructionError, match="only turns"):
         solved(
             [camera_at(0, turn, focal=300, k1=-0.05) for turn in (-0.3, -0.1, 0.1, 0.25)],
-            wrong=0.02,
+            outliers=0.02,
         )
 
 
@@ -142,10 +220,11 @@ def test_depth_cloud_and_image_measures():
     assert measures.cloud_scores(line[:5], line) == pytest.approx(
         {"accuracy": 0, "completeness": 1.5, "fscore": 200 / 3}
     )
-    a, b = walk()[0].image, walk()[1].image
-    reference = pytest.importorskip("skimage.metrics").structural_similarity
-    expected = reference(a, b, channel_axis=2, gaussian_weights=True, use_sample_covariance=False)
-    assert measures.ssim(a, b) == pytest.approx(expected, abs=1e-4)
+    # Without structure, SSIM is its luminance term: (2 a b + c) / (a² + b² + c).
+    dark, light, c = np.full((32, 32, 3), 100, "u1"), np.full((32, 32, 3), 200, "u1"), 2.55**2
+    assert measures.ssim(dark, light) == pytest.approx((40_000 + c) / (50_000 + c))
+    assert measures.ssim(walk()[0].image, walk()[1].image) < 0.5
+    assert measures.psnr(dark, light) == pytest.approx(20 * np.log10(2.55))
 
 
 def test_enlarged_depth_has_nothing_between_two_surfaces():
@@ -158,12 +237,12 @@ def test_enlarged_depth_has_nothing_between_two_surfaces():
 
 
 def test_the_cloud_and_the_mesh_lie_on_the_surface():
-    shots = walk()
-    cloud = fuse(shots)
-    assert shots[0].depth.size < len(cloud) < 2.2 * shots[0].depth.size
-    mesh = mesh_of(shots, cloud.xyz)
+    rgbds = walk()
+    cloud = fuse(rgbds)
+    assert rgbds[0].depth.size < len(cloud) < 2.2 * rgbds[0].depth.size
+    mesh = tsdf_mesh(rgbds, cloud.xyz)
     for points in (cloud.xyz, mesh.xyz):
-        assert np.any([s.camera.sees(points, s.depth, 0.01)[1] for s in shots], 0).mean() > 0.97
+        assert np.any([s.camera.visible(points, s.depth, 0.01)[1] for s in rgbds], 0).mean() > 0.97
     a, b, c = mesh.xyz[mesh.faces].transpose(1, 0, 2)
-    facing = (np.cross(b - a, c - a) * (shots[1].camera.centre - a)).sum(1)
+    facing = (np.cross(b - a, c - a) * (rgbds[1].camera.centre - a)).sum(1)
     assert len(mesh.faces) > 10_000 and np.mean(facing > 0) > 0.9

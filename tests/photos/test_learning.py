@@ -10,11 +10,12 @@ import torch
 from PIL import Image
 
 import planish
-from planish.photos.model import NETWORKS, SHIPPED, PhotoModel
+from planish.photos.model import SHIPPED, PhotoModel
 from planish.photos.networks.backbone import load_backbone
+from planish.photos.parts import PARTS
 from planish.photos.training import loop
-from planish.photos.training.materials import Materials
-from planish.photos.training.recipe import PARTS, Recipe
+from planish.photos.training.data import TrainingData
+from planish.photos.training.recipe import Recipe
 
 from staged import leaves, need_dinov2, tiny_da3, walk
 
@@ -24,12 +25,12 @@ def data(tmp_path):
     """A scene with depth, a photo and a mesh."""
     scene, frames = tmp_path / "data" / "scene", []
     scene.mkdir(parents=True)
-    for index, shot in enumerate(walk()):
-        Image.fromarray(shot.image).save(scene / f"{index}.png")
-        Image.fromarray((1000 * shot.depth).astype(np.uint16)).save(scene / f"z{index}.png")
+    for index, rgbd in enumerate(walk()):
+        Image.fromarray(rgbd.image).save(scene / f"{index}.png")
+        Image.fromarray((1000 * rgbd.depth).astype(np.uint16)).save(scene / f"z{index}.png")
         pose = {
-            "K": shot.camera.K.tolist(),
-            "world_to_camera": shot.camera.world_to_camera.tolist(),
+            "K": rgbd.camera.K.tolist(),
+            "world_to_camera": rgbd.camera.world_to_camera.tolist(),
         }
         frames.append({"image": f"{index}.png", "depth": f"z{index}.png", **pose})
     (scene / "cameras.json").write_text(json.dumps({"frames": frames}))
@@ -41,33 +42,35 @@ def data(tmp_path):
 def test_all_parts_train_and_an_interrupted_run_ends_alike(data, tmp_path, monkeypatch):
     need_dinov2()
     monkeypatch.setattr("planish.learning.run._SAVE_EVERY", 0)
-    materials, backbone = Materials.of([data], (160, 128)), load_backbone()
+    data, backbone = TrainingData.of([data], (160, 128)), load_backbone()
     recipe = Recipe(scenes=4, steps=dict.fromkeys(PARTS, 2))
 
     def interrupt(part, step, loss):
         if (part, step) == ("denoiser", 2):
             raise KeyboardInterrupt
 
-    loop.train(materials, tmp_path / "whole", recipe, backbone, PARTS, PhotoModel())
+    loop.train(data, tmp_path / "whole", recipe, backbone, PARTS, PhotoModel())
     whole = PhotoModel.load(tmp_path / "whole")
-    assert list(whole.parts) == list(NETWORKS) and whole.denoiser.out.weight.any()
-    rest = (backbone, PARTS[2:5], PhotoModel({name: whole.parts[name] for name in PARTS[:2]}))
-    loop.train(materials, tmp_path / "a", recipe, *rest)
+    assert list(whole.parts) == list(PARTS) and whole.denoiser.out.weight.any()
+    rest = (
+        backbone,
+        list(PARTS)[2:5],
+        PhotoModel({name: whole.parts[name] for name in list(PARTS)[:2]}),
+    )
+    loop.train(data, tmp_path / "a", recipe, *rest)
     with pytest.raises(KeyboardInterrupt):
-        loop.train(materials, tmp_path / "b", recipe, *rest, interrupt)
-    with pytest.raises(planish.InputError, match="other settings"):
-        loop.train(materials, tmp_path / "b", Recipe(seed=1), *rest)
-    with pytest.raises(planish.InputError, match=r"other settings \(others\)"):
-        loop.train(materials, tmp_path / "b", recipe, *rest[:2], PhotoModel.load())
+        loop.train(data, tmp_path / "b", recipe, *rest, interrupt)
+    with pytest.raises(planish.InputError, match="other seed"):
+        loop.train(data, tmp_path / "b", Recipe(seed=1), *rest)
+    with pytest.raises(planish.InputError, match="other others"):
+        loop.train(data, tmp_path / "b", recipe, *rest[:2], PhotoModel.load())
     for steps, message in (({"tracker": 3}, "finished its 2 steps"), ({"denoiser": 1}, "done 1")):
         with pytest.raises(planish.InputError, match=message):
-            loop.train(
-                materials, tmp_path / "b", replace(recipe, steps=recipe.steps | steps), *rest
-            )
+            loop.train(data, tmp_path / "b", replace(recipe, steps=recipe.steps | steps), *rest)
     settings = json.loads((tmp_path / "b.work/settings.json").read_text())
     del settings["others"], settings["backbone weights"]  # as 0.4.0 left them
     (tmp_path / "b.work/settings.json").write_text(json.dumps(settings))
-    loop.train(materials, tmp_path / "b", recipe, *rest)
+    loop.train(data, tmp_path / "b", recipe, *rest)
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
     assert not (tmp_path / "b.work").exists()
 

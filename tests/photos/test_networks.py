@@ -12,16 +12,16 @@ from hypothesis import strategies as st
 import planish
 from planish.photos.model import PhotoModel
 from planish.photos.networks import attention
-from planish.photos.networks.attention import Layout
+from planish.photos.networks.attention import TokenLayout
 from planish.photos.networks.backbone import Backbone, load_backbone
 from planish.photos.networks.da3 import camera_from_rays, decoded_camera
-from planish.photos.networks.denoiser import Denoiser
-from planish.photos.networks.encoder import Build, Encoder, Latent
+from planish.photos.networks.denoiser import FeatureDenoiser
+from planish.photos.networks.encoder import Encoder, EncoderConfig, Latent
 from planish.photos.networks.tensors import as_image, as_tensor
-from planish.photos.restore.deconvolution import Blur, deconvolved
-from planish.photos.simulation.damage import Damage, compressed
-from planish.photos.training.flow import correspondences
-from planish.photos.training.matches import patch_centres, points_at
+from planish.photos.restore.deconvolution import Psf, wiener_deconvolve
+from planish.photos.simulation.degradation import SimulatedPsf, compressed
+from planish.photos.training.descriptors import back_project, patch_centres
+from planish.photos.training.flow import attention_targets
 
 from conftest import shared
 from staged import camera_at, leaves, walk
@@ -67,7 +67,7 @@ def test_da3_matches_the_official_code():
 
 def test_the_size_is_read_from_the_weights_and_a_missing_one_is_named(tmp_path):
     weights = {name: torch.zeros(()).expand(shape) for name, shape in listed("base").items()}
-    assert Backbone("base", weights).encoder.build == Build(768, 12, 4, (5, 7, 9, 11))
+    assert Backbone("base", weights).encoder.config == EncoderConfig(768, 12, 4, (5, 7, 9, 11))
     del weights["model.cam_dec.fc_t.bias"]
     with pytest.raises(RuntimeError, match=r"fc_t\.bias"):
         Backbone("base", weights)
@@ -79,10 +79,10 @@ def test_the_size_is_read_from_the_weights_and_a_missing_one_is_named(tmp_path):
 
 def test_the_papers_denoiser_and_giants_blocks_have_their_published_sizes():
     with torch.device("meta"):
-        denoiser = Denoiser(1536, 18, 0.3, 49, (1536, 3072), (8, 6), (16, 16))
-        giant = Encoder(Build(1536, 40, 13, (19, 27, 33, 39), gated=True))
+        denoiser = FeatureDenoiser(1536, 18, 0.3, 49, (1536, 3072), (8, 6), (16, 16))
+        giant = Encoder(EncoderConfig(1536, 40, 13, (19, 27, 33, 39), gated=True))
     assert sum(p.numel() for p in denoiser.parameters()) == pytest.approx(1.4e9, rel=0.03)
-    assert [i for i, block in enumerate(giant.blocks) if block.attn.across][:3] == [13, 15, 17]
+    assert [i for i, block in enumerate(giant.blocks) if block.attn.cross_view][:3] == [13, 15, 17]
     assert giant.blocks[0].mlp.w3.in_features == 4096
 
 
@@ -102,17 +102,17 @@ def test_a_camera_is_found_from_its_rays(turn, focal):
 @pytest.mark.parametrize("steps", [1, 7])
 def test_euler_steps_along_the_true_velocity_reach_the_clean_tokens(steps):
     degraded, clean = torch.randn(2, 1 + 40 * 40, 8, generator=torch.Generator().manual_seed(1))
-    denoiser = Denoiser(8, 1, 0.3, steps, (8, 8), (1, 2), (1, 1))
+    denoiser = FeatureDenoiser(8, 1, 0.3, steps, (8, 8), (1, 2), (1, 1))
     denoiser.forward = lambda tokens, time, _: ((tokens - degraded - clean) / time, None)
     assert torch.allclose(
-        denoiser.restore(Latent(degraded, Layout([(40, 40)]), [0], 1)).tokens, clean, atol=1e-5
+        denoiser.sample(Latent(degraded, TokenLayout([(40, 40)]), [0], 1)).tokens, clean, atol=1e-5
     )
 
 
-def test_only_a_trained_denoiser_moves_tokens_and_it_hears_other_views():
-    tokens, layout = torch.randn(2 * 13, 384) / 30, Layout([(3, 4), (4, 3)])
+def test_only_a_trained_denoiser_moves_tokens_and_it_attends_to_other_views():
+    tokens, layout = torch.randn(2 * 13, 384) / 30, TokenLayout([(3, 4), (4, 3)])
     with torch.no_grad():
-        assert not Denoiser(384, 1, 0, 1, (8, 8), (2, 2), (1, 1))(tokens, 1, layout)[0].any()
+        assert not FeatureDenoiser(384, 1, 0, 1, (8, 8), (2, 2), (1, 1))(tokens, 1, layout)[0].any()
     denoiser, changed = PhotoModel.load().denoiser, torch.cat([tokens[:13], -tokens[13:]])
     assert not torch.allclose(
         denoiser(tokens, 1, layout)[0][:13], denoiser(changed, 1, layout)[0][:13]
@@ -120,9 +120,9 @@ def test_only_a_trained_denoiser_moves_tokens_and_it_hears_other_views():
 
 
 def test_attention_is_due_to_the_same_point_in_another_view():
-    shots, grid = walk()[:2], (30, 40)
-    rows, targets = correspondences(shots, Layout([grid] * 2), np.random.default_rng(0))
-    points = np.concatenate([points_at(shot, patch_centres(shot, grid))[0] for shot in shots])
+    rgbds, grid = walk()[:2], (30, 40)
+    rows, targets = attention_targets(rgbds, TokenLayout([grid] * 2), np.random.default_rng(0))
+    points = np.concatenate([back_project(rgbd, patch_centres(rgbd, grid))[0] for rgbd in rgbds])
     assert (targets.argmax(1) == rows).all() and torch.allclose(targets.sum(1), torch.ones(1))
     shares, others = targets[rows < 1200, 1200:].max(1)
     gaps = np.linalg.norm(points[rows[rows < 1200]] - points[1200 + others], axis=1)
@@ -131,7 +131,7 @@ def test_attention_is_due_to_the_same_point_in_another_view():
 
 def test_severe_shake_is_the_papers():
     rng = np.random.default_rng(0)
-    shakes = [Damage.of_level("severe", 1024, rng) for _ in range(400)]
+    shakes = [SimulatedPsf.of_level("severe", 1024, rng) for _ in range(400)]
     assert np.mean([np.hypot(*shake.streak) for shake in shakes]) == pytest.approx(92, abs=10)
     for kernel in (shake.kernel() for shake in shakes[:20]):
         centre = [np.average(index, weights=kernel) for index in np.indices(kernel.shape)]
@@ -144,18 +144,20 @@ def test_a_streak_is_measured_and_undone(length, angle):
     streak, scene = length * np.array([np.cos(angle), np.sin(angle)]), leaves(2, 640, 480)
     window = np.s_[60:420, 80:560]  # so that the photo's edges are smeared from beyond them
     photo = compressed(
-        Damage(np.outer(np.linspace(-0.5, 0.5, 400), streak), 0.7).blur(scene)[window], 92
+        SimulatedPsf(np.outer(np.linspace(-0.5, 0.5, 400), streak), 0.7).blur(scene)[window], 92
     )
-    blur, trust = PhotoModel.load().gauge.measure(photo)
+    blur, confidence = PhotoModel.load().psf_estimator.estimate(photo)
     assert (
-        min(np.hypot(*(streak - s * np.array([blur.x, blur.y]))) for s in (1, -1)) < 1.5 < 2 * trust
+        min(np.hypot(*(streak - s * np.array([blur.x, blur.y]))) for s in (1, -1))
+        < 1.5
+        < 2 * confidence
     )
-    (sharper,) = deconvolved(as_tensor(photo), Blur(*streak, 0.7), [2e-3])
+    (sharper,) = wiener_deconvolve(as_tensor(photo), Psf(*streak, 0.7), [2e-3])
     assert cv2.PSNR(as_image(sharper), scene[window]) > cv2.PSNR(photo, scene[window]) + 2
 
 
 def test_attention_in_bfloat16_is_that_of_float32_even_with_offset_keys(monkeypatch):
-    monkeypatch.setattr(attention, "_LOGITS", 3000)
+    monkeypatch.setattr(attention, "_MAX_LOGITS", 3000)
     q, k, v = torch.randn(3, 2, 150, 64, generator=torch.Generator().manual_seed(0)).bfloat16()
     k += 20
     exact = attention.attend(q.float(), k.float(), v.float())

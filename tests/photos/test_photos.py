@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms
 
 import planish
-from planish.photos.input.gathering import Album
-from planish.photos.input.lenses import checked_intrinsics, expected_lenses
+from planish.photos.input.intrinsics import checked_intrinsics, intrinsics_prior
 from planish.photos.input.photo import Photo
+from planish.photos.input.photo_set import PhotoSet
 
 from conftest import shared
 from staged import leaves
@@ -45,7 +45,7 @@ def test_every_orientation_loads_upright(tmp_path, name, orientation):
     exif = Image.Exif()
     exif[274] = orientation
     Image.fromarray(STORED[orientation]).save(tmp_path / name, exif=exif)
-    assert_upright(Album.of(tmp_path).photos[0])
+    assert_upright(PhotoSet.of(tmp_path).photos[0])
 
 
 def test_heic_is_turned_once():
@@ -60,7 +60,7 @@ def test_grey_deep_and_transparent_photos(tmp_path, suffix):
     cv2.imwrite(tmp_path / f"deep-grey{suffix}", image[..., 0].astype(np.uint16) * 257)
     Image.fromarray(image[..., 0]).save(tmp_path / f"grey{suffix}")
     Image.fromarray(np.dstack([image, opacity])).save(tmp_path / f"cut{suffix}")
-    found = {photo.name: photo.pixels() for photo in Album.of(tmp_path).photos}
+    found = {photo.name: photo.pixels() for photo in PhotoSet.of(tmp_path).photos}
     assert (found["deep"][0] == image).all() and found["deep"][1] is None
     assert (found["grey"][0] == image[..., :1]).all() and (
         found["deep-grey"][0] == image[..., :1]
@@ -75,9 +75,9 @@ def test_each_skipped_file_has_its_reason(tmp_path):
     for name in ("notes.txt", "empty.jpg", "live.MOV"):
         (tmp_path / name).touch()
     (tmp_path / "more").mkdir()
-    album = Album.of(tmp_path)
-    assert [photo.name for photo in album.photos] == ["9", "10"]
-    reasons = {Path(sentence.split(" is ")[0]).name: sentence for sentence in album.skipped}
+    photo_set = PhotoSet.of(tmp_path)
+    assert [photo.name for photo in photo_set.photos] == ["9", "10"]
+    reasons = {Path(sentence.split(" is ")[0]).name: sentence for sentence in photo_set.skipped}
     expected = {"._9.jpg": "hidden", "icon.png": "128 x 20", "live.MOV": "video", "more": "folder"}
     expected |= dict.fromkeys(["notes.txt", "empty.jpg"], "not a JPEG")
     assert reasons.keys() == expected.keys() and all(expected[n] in reasons[n] for n in reasons)
@@ -85,11 +85,11 @@ def test_each_skipped_file_has_its_reason(tmp_path):
 
 @given(st.lists(st.sampled_from(["a.jpg", "A.jpg", "a.png", "a_jpg.png", "a_jpg_2.png", "b.png"])))
 def test_names_stay_apart_on_any_disk(files):
-    album = Album([Photo(Path(file).stem, file, Path(file), (64, 64)) for file in files])
-    album._name_apart()
-    assert len({photo.name.lower() for photo in album.photos}) == len(files)
-    assert all(photo.name.startswith(Path(photo.source).stem) for photo in album.photos)
-    assert files.count("b.png") != 1 or album.photos[files.index("b.png")].name == "b"
+    photo_set = PhotoSet([Photo(Path(file).stem, file, Path(file), (64, 64)) for file in files])
+    photo_set._make_names_unique()
+    assert len({photo.name.lower() for photo in photo_set.photos}) == len(files)
+    assert all(photo.name.startswith(Path(photo.source).stem) for photo in photo_set.photos)
+    assert files.count("b.png") != 1 or photo_set.photos[files.index("b.png")].name == "b"
 
 
 def test_exif_gives_the_focal_length_and_tells_cameras_apart(tmp_path):
@@ -97,12 +97,10 @@ def test_exif_gives_the_focal_length_and_tells_cameras_apart(tmp_path):
         exif = Image.Exif()
         exif.get_ifd(0x8769)[41989] = millimetres
         Image.fromarray(np.rot90(UPRIGHT, turn)).save(tmp_path / f"{name}.jpg", exif=exif)
-    photos = Album.of(tmp_path).photos
-    lenses = expected_lenses(photos, [photo.size for photo in photos], [])
-    assert lenses.of_view.tolist() == [0, 0, 1]
-    assert [camera.focal for camera in lenses.cameras] == pytest.approx(
-        [96.1, 96.1, 192.3], abs=0.1
-    )
+    photos = PhotoSet.of(tmp_path).photos
+    prior = intrinsics_prior(photos, [photo.size for photo in photos], [])
+    assert prior.lens_of_view.tolist() == [0, 0, 1]
+    assert [camera.focal for camera in prior.cameras] == pytest.approx([96.1, 96.1, 192.3], abs=0.1)
     with pytest.raises(planish.InputError, match="differ in size"):
         checked_intrinsics([100, 100, 64, 48], photos)
     for wrong in ([1, 2], -5, "wide", 4.2):
@@ -116,16 +114,16 @@ def test_exif_gives_the_focal_length_and_tells_cameras_apart(tmp_path):
 )
 def test_an_array_that_is_no_photo_is_refused(array):
     with pytest.raises(planish.InputError, match="A photo is"):
-        Album.of([array])
+        PhotoSet.of([array])
 
 
 def test_one_array_and_a_palette_image_are_photos():
-    assert_upright(*Album.of(UPRIGHT).photos)
-    assert_upright(*Album.of([Image.fromarray(UPRIGHT).quantize()]).photos)
+    assert_upright(*PhotoSet.of(UPRIGHT).photos)
+    assert_upright(*PhotoSet.of([Image.fromarray(UPRIGHT).quantize()]).photos)
 
 
 def failing(name):
-    return Album.of(shared(f"failing/{name}", "views"))
+    return PhotoSet.of(shared(f"failing/{name}", "views"))
 
 
 def grey(photo):
@@ -154,7 +152,7 @@ def test_few_bits_in_16_bit_colour_are_scaled_up_with_a_remark(tmp_path, suffix,
     image = leaves(0, 96, 64)
     samples = np.rint(image[..., ::-1] * ((2**bits - 1) / 255)).astype(np.uint16)
     cv2.imwrite(tmp_path / f"a{suffix}", samples)
-    (photo,) = Album.of(tmp_path).photos
+    (photo,) = PhotoSet.of(tmp_path).photos
     assert (photo.pixels()[0] == image).all() and f"{2**bits - 1} was taken" in photo.remarks[0]
 
 
@@ -163,9 +161,9 @@ def test_a_dark_photo_stays_dark_and_unclear_levels_are_refused(tmp_path):
     cv2.imwrite(tmp_path / "dark.png", (image // 16).astype(np.uint16) * 257)
     Image.fromarray(image / np.float32(30)).save(tmp_path / "radiance.tif")
     Image.fromarray(image - np.float32(128)).save(tmp_path / "signed.tif")
-    album = Album.of(tmp_path)
-    assert (album.photos[0].pixels()[0][..., 0] == image // 16).all()
-    assert ["what is white" in sentence for sentence in album.skipped] == [True, True]
+    photo_set = PhotoSet.of(tmp_path)
+    assert (photo_set.photos[0].pixels()[0][..., 0] == image // 16).all()
+    assert ["what is white" in sentence for sentence in photo_set.skipped] == [True, True]
 
 
 @pytest.mark.parametrize(
@@ -173,15 +171,15 @@ def test_a_dark_photo_stays_dark_and_unclear_levels_are_refused(tmp_path):
 )
 def test_a_refusal_names_its_cause_under_any_extension(tmp_path, name, cause):
     (tmp_path / "a.tif").write_bytes(shared(f"failing/{name}", "views").read_bytes())
-    for album in (failing(name), Album.of(tmp_path)):
-        assert not album.photos and cause in album.skipped[0]
+    for photo_set in (failing(name), PhotoSet.of(tmp_path)):
+        assert not photo_set.photos and cause in photo_set.skipped[0]
 
 
 def test_each_page_is_a_photo_and_an_animation_gets_a_remark(tmp_path):
     first, *rest = images = [Image.fromarray(leaves(0, 96, 64) // n) for n in (1, 2, 3)]
     for name in ("a.tif", "b.png"):
         first.save(tmp_path / name, save_all=True, append_images=rest)
-    *pages, animation = Album.of(tmp_path).photos
+    *pages, animation = PhotoSet.of(tmp_path).photos
     assert [page.name for page in pages] == ["a_001", "a_002", "a_003"]
     assert all((page.pixels()[0] == image).all() for page, image in zip(pages, images, strict=True))
     assert "one of the 3 pictures" in animation.remarks[0]

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,10 +14,10 @@ from PIL import Image
 
 import planish
 from planish.cli.main import run
-from planish.photos.camera import pixel_grid
-from planish.photos.evaluation.scoring import Outcome, score
-from planish.photos.export.scene import Scene
-from planish.photos.simulation.damage import Damage, compressed
+from planish.photos.evaluation.scoring import Estimate, score
+from planish.photos.export.dataset import Dataset
+from planish.photos.pixels import pixel_grid
+from planish.photos.simulation.degradation import SimulatedPsf, compressed
 
 from conftest import ROOT, blocks, commands, shared
 from staged import camera_at, leaves, need_dinov2, walk, yard
@@ -32,7 +33,7 @@ def backbone():
 
 def shaken(image, angle, length=18):
     path = np.outer(np.linspace(-0.5, 0.5, 200), length * np.array([np.cos(angle), np.sin(angle)]))
-    return compressed(Damage(path, 0.5).blur(image), 95)
+    return compressed(SimulatedPsf(path, 0.5).blur(image), 95)
 
 
 @pytest.fixture(scope="module")
@@ -41,15 +42,15 @@ def home(tmp_path_factory):
     home, frames = tmp_path_factory.mktemp("scene"), []
     for folder in ("truth", "photos"):
         (home / folder).mkdir()
-    for index, (name, shot) in enumerate(zip(NAMES, walk(), strict=True)):
-        Image.fromarray(shot.image).save(home / "truth" / f"{name}.png")
-        np.save(home / "truth" / f"{name}.npy", shot.depth)
-        Image.fromarray(shaken(shot.image, index) if index else shot.image).save(
+    for index, (name, rgbd) in enumerate(zip(NAMES, walk(), strict=True)):
+        Image.fromarray(rgbd.image).save(home / "truth" / f"{name}.png")
+        np.save(home / "truth" / f"{name}.npy", rgbd.depth)
+        Image.fromarray(shaken(rgbd.image, index) if index else rgbd.image).save(
             home / "photos" / f"{name}.png"
         )
         pose = {
-            "K": shot.camera.K.tolist(),
-            "world_to_camera": shot.camera.world_to_camera.tolist(),
+            "K": rgbd.camera.K.tolist(),
+            "world_to_camera": rgbd.camera.world_to_camera.tolist(),
         }
         frames.append({"image": f"{name}.png", "depth": f"{name}.npy", **pose})
     (home / "truth/cameras.json").write_text(json.dumps({"frames": frames, "metric": True}))
@@ -124,12 +125,12 @@ def test_colmap_and_nerfstudio_describe_the_same_cameras(home, folder):
         image = model.find_image_with_name(Path(frame["file_path"]).name)
         size = Image.open(home / folder / frame["file_path"]).size
         assert size == (image.camera.width, image.camera.height) == (frame["w"], frame["h"])
-        sighting = image.points2D[0]
+        observation = image.points2D[0]
         x, y, z, _ = np.linalg.solve(
-            frame["transform_matrix"], [*model.points3D[sighting.point3D_id].xyz, 1]
+            frame["transform_matrix"], [*model.points3D[observation.point3D_id].xyz, 1]
         )
         shown = (frame["cx"] - frame["fl_x"] * x / z, frame["cy"] + frame["fl_y"] * y / z)
-        assert z < 0 and shown == pytest.approx(sighting.xy, abs=4)
+        assert z < 0 and shown == pytest.approx(observation.xy, abs=4)
 
 
 def test_the_glb_and_the_mesh_open_elsewhere(home, result):
@@ -177,22 +178,22 @@ def test_the_photos_overrule_a_stale_exif():
 
 def test_large_upright_and_transparent_photos_keep_their_grid(tmp_path):
     sizes = [(1280, 960), (960, 1280), (1280, 960)]
-    shots = [
-        yard().shoot(camera_at(x, -x / 3, size, 1200))
+    rgbds = [
+        yard().render(camera_at(x, -x / 3, size, 1200))
         for x, size in zip((-0.5, 0, 0.5), sizes, strict=True)
     ]
     opacity = np.full((960, 1280), 255, np.uint8)
     opacity[:, :200] = 0
-    photos = [np.dstack([shots[0].image, opacity]), shaken(shots[1].image, 1, 25), shots[2].image]
+    photos = [np.dstack([rgbds[0].image, opacity]), shaken(rgbds[1].image, 1, 25), rgbds[2].image]
     result = planish.reconstruct(photos, intrinsics=1200)
     cut, upright, _ = result.views
     assert (
         len(result.posed) == 3 and upright.camera.focal == pytest.approx(1200) and result.error < 1
     )
-    assert cv2.PSNR(upright.image, shots[1].image) > cv2.PSNR(photos[1], shots[1].image) + 2
+    assert cv2.PSNR(upright.image, rgbds[1].image) > cv2.PSNR(photos[1], rgbds[1].image) + 2
     assert (cut.image[..., 3] == opacity).all() and (cut.image[:, 200:] == photos[0][:, 200:]).all()
     assert not cut.depth[:, :190].any() and cut.depth[:, 210:].all()
-    ratios = upright.depth / shots[1].depth
+    ratios = upright.depth / rgbds[1].depth
     assert np.median(np.abs(ratios / np.median(ratios) - 1)) < 0.02
 
 
@@ -202,7 +203,7 @@ def test_large_upright_and_transparent_photos_keep_their_grid(tmp_path):
         (lambda: [walk()[0].image], "one photo"),
         (lambda: [walk()[0].image, compressed(walk()[0].image, 80)], "copies"),
         (
-            lambda: [yard().shoot(camera_at(0, turn)).image for turn in (-0.2, 0, 0.25)],
+            lambda: [yard().render(camera_at(0, turn)).image for turn in (-0.2, 0, 0.25)],
             "only turns",
         ),
         (lambda: [walk()[0].image, leaves(9), np.zeros((99, 99), "u1")], "no two photos"),
@@ -218,7 +219,7 @@ def test_a_fisheye_gets_a_warning():
     angles = (pixel_grid(400, 300) - (199.5, 149.5)) / 217
     radii = np.linalg.norm(angles, axis=2, keepdims=True)
     places = (angles * np.tan(radii) / radii * 150 + (299.5, 239.5)).astype(np.float32)
-    wide = (yard().shoot(camera_at(x, -x / 4, (600, 480), 150)).image for x in (-0.7, 0, 0.7))
+    wide = (yard().render(camera_at(x, -x / 4, (600, 480), 150)).image for x in (-0.7, 0, 0.7))
     result = planish.reconstruct(
         [cv2.remap(image, places, None, cv2.INTER_LINEAR) for image in wide]
     )
@@ -239,8 +240,8 @@ def test_a_failed_run_leaves_the_last_result(home, tmp_path, cli):
 def test_the_manuals_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("photos").mkdir()
-    for index, shot in enumerate(walk()[1:3]):
-        Image.fromarray(shot.image).save(f"photos/{index}.jpg")
+    for index, rgbd in enumerate(walk()[1:3]):
+        Image.fromarray(rgbd.image).save(f"photos/{index}.jpg")
     assert run(commands(ROOT / "docs/reconstructing.md")[1][1:]) == 0
     assert Path("scene/undistorted").exists() and Path("scene.html").exists()
     names = {"planish": planish}
@@ -249,14 +250,23 @@ def test_the_manuals_examples(tmp_path, monkeypatch):
     assert names["result"].renewed == ["undistorted"]
 
 
+def test_the_sample_photos_need_no_embree_and_are_all_posed(tmp_path, monkeypatch, cli):
+    monkeypatch.setitem(sys.modules, "embreex.rtcore_scene", None)
+    status, (made,), _ = cli("sample", "--photos", "-o", tmp_path / "photos")
+    result = planish.reconstruct(tmp_path / "photos")
+    assert status == 0 and made["photos"] == 6 and not result.warnings
+    assert [view.grade for view in result.views] == ["good"] * 6
+    assert result.posed[0].camera.focal == pytest.approx(600, rel=0.03)
+    assert "exists" in cli("sample", "--photos", "-o", tmp_path / "photos")[2]
+
+
 def test_real_photos_under_severe_blur():
-    scene = Scene.read(shared("train/sceaux_castle", "views"))
-    scene, rng = replace(scene, frames=scene.frames[2:8]), np.random.default_rng(0)
+    scene = Dataset.read(shared("train/sceaux_castle", "views"))
+    scene, rng = replace(scene, views=scene.views[2:8]), np.random.default_rng(0)
     photos = [
-        compressed(Damage.of_level("severe", 640, rng).blur(f.pixels()), 90) for f in scene.frames
+        compressed(SimulatedPsf.of_level("severe", 640, rng).blur(f.pixels()), 90)
+        for f in scene.views
     ]
     result = planish.reconstruct(photos)
-    cameras = {
-        f.image.stem: view.camera for f, view in zip(scene.frames, result.views, strict=True)
-    }
-    assert score(Outcome(cameras), scene)["auc30"] > 80
+    cameras = {f.image.stem: view.camera for f, view in zip(scene.views, result.views, strict=True)}
+    assert score(Estimate(cameras), scene)["auc30"] > 80

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from planish.photos.input.container import Container
-from planish.photos.input.gathering import Album
+from planish.photos.input.photo_set import PhotoSet
 
 from conftest import shared
 from staged import leaves
@@ -28,7 +28,7 @@ def view(x=0):
 
 
 def failing(name):
-    return Album.of(shared(f"failing/{name}", "views")).photos
+    return PhotoSet.of(shared(f"failing/{name}", "views")).photos
 
 
 def difference(photo, picture):
@@ -41,7 +41,7 @@ def test_a_video_gives_sharp_frames_spread_over_its_motion(tmp_path):
     frames = [view(4 * max(index - 40, 0)) for index in range(100)]
     frames = [cv2.blur(f, (7, 1)) if index % 3 else f for index, f in enumerate(frames)]
     record(tmp_path / "pan.avi", frames)
-    photos = Album.of(tmp_path, frames=6).photos
+    photos = PhotoSet.of(tmp_path, frames=6).photos
     indices = np.array([int(photo.name[-6:]) for photo in photos])
     assert len(indices) == 6 and not (indices % 3).any() and (indices > 40).sum() >= 4
     assert f"frame {indices[-1]} at {indices[-1] / 30:.2f} s" in photos[-1].source
@@ -50,7 +50,7 @@ def test_a_video_gives_sharp_frames_spread_over_its_motion(tmp_path):
 
 def test_a_broken_video_is_skipped_in_silence(tmp_path, capfd):
     (tmp_path / "a.mp4").write_bytes(b"\0" * 500)
-    assert "not a video" in Album.of(tmp_path / "a.mp4").skipped[0]
+    assert "not a video" in PhotoSet.of(tmp_path / "a.mp4").skipped[0]
     assert capfd.readouterr() == ("", "")
 
 
@@ -68,7 +68,7 @@ def test_frames_follow_the_display_matrix(tmp_path, turn, mirrored):
     x, y = a * p + c * q, b * p + d * q
     shown = np.zeros((np.ptp(y) + 1, np.ptp(x) + 1, 3), np.uint8)
     shown[y - y.min(), x - x.min()] = view()
-    assert difference(Album.of(path).photos[0], shown) < 8
+    assert difference(PhotoSet.of(path).photos[0], shown) < 8
 
 
 @pytest.mark.parametrize("yaw", [0, 180, -180])
@@ -83,7 +83,7 @@ def test_matroska_mirrors_by_half_a_turn_of_yaw(tmp_path, yaw):
 def test_combed_frames_give_one_field(tmp_path):
     combed = view().copy()
     combed[1::2] = view(12)[1::2]
-    photo = Album.of(record(tmp_path / "a.mkv", [combed] * 2, "FFV1")).photos[0]
+    photo = PhotoSet.of(record(tmp_path / "a.mkv", [combed] * 2, "FFV1")).photos[0]
     assert (photo.pixels()[0][::2] == view()[::2]).all() and difference(photo, view()) < 6
 
 
@@ -99,7 +99,7 @@ def test_flagged_fields_wide_pixels_and_a_mirror():
 def test_a_video_that_is_cut_short_says_so(tmp_path):
     path = record(tmp_path / "a.avi", [view(x) for x in range(20)])
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    assert "cut short" in Album.of(path).photos[0].remarks[0]
+    assert "cut short" in PhotoSet.of(path).photos[0].remarks[0]
     assert "only 18 frames" in failing("cut_short.mp4")[0].remarks[0]
 
 
@@ -108,4 +108,4 @@ def test_any_name_will_do(tmp_path, name):
     if not name.isascii() and sys.platform != "linux":
         pytest.skip("names are Unicode here")
     path = record(tmp_path / "a.mp4", [view(), view(9)], "mp4v")
-    assert len(Album.of(path.rename(tmp_path / os.fsdecode(name))).photos) == 2
+    assert len(PhotoSet.of(path.rename(tmp_path / os.fsdecode(name))).photos) == 2

@@ -44,9 +44,9 @@ def add(kinds: Any) -> None:
 def run(arguments: argparse.Namespace) -> int:
     require_photos()
     from planish.core.threads import thread_count
-    from planish.photos.api import load_perception
     from planish.photos.evaluation.benchmark import scenes_in, trial
-    from planish.photos.evaluation.scoring import Outcome, mean, score
+    from planish.photos.evaluation.scoring import Estimate, mean, score
+    from planish.photos.inference import load_inference
 
     scenes, results = scenes_in(arguments.truth, arguments.views), {}
     if arguments.result:
@@ -55,17 +55,17 @@ def run(arguments: argparse.Namespace) -> int:
                 f"--result is scored against one scene, and {arguments.truth} has several"
             )
         results["result"] = {
-            scenes[0].folder.name: score(Outcome.read(arguments.result), scenes[0])
+            scenes[0].folder.name: score(Estimate.read(arguments.result), scenes[0])
         }
     else:
-        perception = load_perception(**options.photo_model(arguments))
+        inference = load_inference(**options.photo_model(arguments))
         with closing(Progress(arguments, " scenes")) as progress:
             for level in arguments.levels:
                 own = results.setdefault(level, {})
                 for scene in scenes:
                     progress(level, len(own), len(scenes))
                     own[scene.folder.name] = trial(
-                        scene, level, perception, thread_count(arguments.threads)
+                        scene, level, inference, thread_count(arguments.threads)
                     )
     means = {level: mean(list(own.values())) for level, own in results.items()}
     if arguments.json:

@@ -9,7 +9,8 @@ from planish.cli import options
 from planish.cli.console import TrainingLog
 from planish.core.errors import InputError, require, require_photos
 from planish.core.files import check_output
-from planish.photos.training.recipe import PARTS, PRESETS, Recipe
+from planish.photos.parts import PARTS
+from planish.photos.training.recipe import PRESETS, Recipe
 
 _EXAMPLES = """\
   planish train views photos/ furniture/ meshes/ -o mine.safetensors
@@ -46,8 +47,8 @@ def run(arguments: argparse.Namespace) -> int:
     from planish.core.threads import thread_count
     from planish.photos.model import PhotoModel
     from planish.photos.networks.backbone import load_backbone
+    from planish.photos.training.data import TrainingData
     from planish.photos.training.loop import train
-    from planish.photos.training.materials import Materials
 
     check_output(arguments.output)
     if arguments.output.exists() and not arguments.overwrite:
@@ -62,14 +63,16 @@ def run(arguments: argparse.Namespace) -> int:
     )
     torch.set_num_threads(thread_count(arguments.threads))
     backbone = load_backbone(arguments.backbone).to(torch_device(arguments.device))
-    parts = arguments.parts or (("denoiser", "decoder") if backbone.knows_geometry else PARTS)
+    parts = arguments.parts or (
+        ("denoiser", "decoder") if backbone.predicts_geometry else list(PARTS)
+    )
     others = PhotoModel.load(arguments.others) if arguments.others else PhotoModel.load()
-    materials = Materials.of(arguments.data)
+    data = TrainingData.of(arguments.data)
     with closing(TrainingLog(arguments)) as log:
 
         def report(part: str, step: int, loss: float) -> None:
             log(part, step, recipe.steps_of(part), loss)
 
-        train(materials, arguments.output, recipe, backbone, parts, others, report)
-    log.finish({"photos": len(materials.workshop.photos), "parts": " ".join(parts)})
+        train(data, arguments.output, recipe, backbone, parts, others, report)
+    log.finish({"photos": len(data.generator.photos), "parts": " ".join(parts)})
     return 0

@@ -8,8 +8,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-_MOMENTUM, _VARIANCE = 0.9, 0.95
-_QUINTIC = (3.4445, -4.775, 2.0315)  # five rounds of it take singular values close to 1
+from planish.learning.adam import Adam
+
+_ADAM = Adam(beta1=0.9, beta2=0.95, epsilon=1e-10)
+_QUINTIC = (3.4445, -4.775, 2.0315)  # the odd polynomial that takes singular values close to 1
+_ITERATIONS = 5
+_ADAM_RMS = 0.2  # the usual size of an entry of Adam's step, which Muon's is scaled to
 
 
 class Muon:
@@ -25,24 +29,25 @@ class Muon:
     @torch.no_grad()
     def step(self, gradients: Sequence[Tensor], rate: float, step: int) -> None:
         """Take step number `step`, counted from 0."""
-        correction = (1 - _VARIANCE ** (step + 1)) ** 0.5 / (1 - _MOMENTUM ** (step + 1))
         for index, (weight, gradient) in enumerate(zip(self.weights, gradients, strict=True)):
-            momentum = self.state[f"{index}.momentum"].lerp_(gradient, 1 - _MOMENTUM)
+            momentum = self.state[f"{index}.momentum"]
+            _ADAM.update_momentum(momentum, gradient)
             if (variance := self.state.get(f"{index}.variance")) is not None:
-                variance.lerp_(gradient.square(), 1 - _VARIANCE)
-                weight.addcdiv_(momentum, variance.sqrt() + 1e-10, value=-rate * correction)
+                direction = _ADAM.direction(momentum, variance, gradient)
+                weight.sub_(direction, alpha=rate * _ADAM.bias_correction(step))
             else:
-                ahead = gradient.lerp(momentum, _MOMENTUM).flatten(1)
-                size = 0.2 * max(ahead.shape) ** 0.5  # that of Adam's steps
-                weight.sub_(_orthogonal(ahead).reshape(weight.shape), alpha=rate * size)
+                nesterov = gradient.lerp(momentum, _ADAM.beta1).flatten(1)
+                scale = _ADAM_RMS * max(nesterov.shape) ** 0.5
+                weight.sub_(_newton_schulz(nesterov).reshape(weight.shape), alpha=rate * scale)
 
 
-def _orthogonal(x: Tensor) -> Tensor:
+def _newton_schulz(x: Tensor) -> Tensor:
+    """Roughly U Vᵀ, for the matrix x = U S Vᵀ."""
     if x.shape[0] > x.shape[1]:
-        return _orthogonal(x.T).T
+        return _newton_schulz(x.T).T
     x = x / (x.norm() + 1e-20)
     a, b, c = _QUINTIC
-    for _ in range(5):
+    for _ in range(_ITERATIONS):
         gram = x @ x.T
         x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
     return x

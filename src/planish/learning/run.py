@@ -1,7 +1,7 @@
 """A training run that can be interrupted. A step depends only on the state and its own number."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -13,7 +13,8 @@ from planish.core.errors import InputError
 from planish.core.storage import Stored
 
 _SAVE_EVERY = 60  # seconds
-_CLIP = 2  # times the usual norm of a gradient
+_CLIP = 2  # times the running mean of the gradient's norm
+_NORM_RATE = 0.05  # of that mean
 _WARM_UP = 50  # steps
 _COOL_DOWN = 0.7  # the last share of the run, in which the rate falls to zero
 
@@ -27,6 +28,17 @@ class Trainee(Protocol):
     def stored(self) -> Stored: ...
 
 
+def check_resumable(
+    path: Path, before: Mapping[str, Any], now: Mapping[str, Any], names: Iterable[str]
+) -> None:
+    """Refuse to resume the run at `path` if any of the settings `names` has changed."""
+    if changed := [name for name in names if before.get(name) != now.get(name)]:
+        raise InputError(
+            f"{path} is from a run with other {', '.join(changed)}. "
+            "Repeat its settings to resume, or delete it to start again."
+        )
+
+
 class Run:
     """The run that makes `output`. It may be resumed with another `length`, and no other change."""
 
@@ -35,12 +47,9 @@ class Run:
         self.checkpoint = output.with_name(output.name + ".checkpoint")
         self.resumed = Stored.load(self.checkpoint) if self.checkpoint.exists() else None
         before = self.resumed.details.get("recipe", {}) if self.resumed else recipe
-        changed = [name for name in recipe if name != length and before.get(name) != recipe[name]]
-        if changed:
-            raise InputError(
-                f"{self.checkpoint} is from a run with other {', '.join(changed)}. "
-                "Repeat its settings to resume, or delete it to start again."
-            )
+        check_resumable(
+            self.checkpoint, before, recipe, [name for name in recipe if name != length]
+        )
 
     def descend(
         self,
@@ -67,9 +76,9 @@ class Run:
             loss, gradients = gradients_at(step)
             norm = float(torch.stack(torch._foreach_norm(gradients)).norm())
             if 0 < norm < np.inf:
-                usual = state["norm"] or norm
-                clipped = min(norm, _CLIP * usual)
-                state["norm"] = usual + 0.05 * (clipped - usual)
+                mean_norm = state["norm"] or norm
+                clipped = min(norm, _CLIP * mean_norm)
+                state["norm"] = mean_norm + _NORM_RATE * (clipped - mean_norm)
                 torch._foreach_mul_(gradients, clipped / norm)
                 trainee.step(gradients, step)
             report(step + 1, loss)
@@ -85,4 +94,7 @@ class Run:
 
 
 def rate_share(step: int, steps: int) -> float:
+    """The share of the highest learning rate at `step`: a linear warm-up, a plateau, a linear
+    decay.
+    """
     return min((step + 1) / _WARM_UP, 1, (1 - step / steps) / _COOL_DOWN)

@@ -9,11 +9,16 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-_MOMENTUM, _VARIANCE, _COVARIANCE = 0.95, 0.99, 0.99
+from planish.learning.adam import Adam
+
+_ADAM = Adam(beta1=0.95, beta2=0.99, epsilon=1e-12)
+_SHAMPOO_BETA = 0.99  # the decay of the covariances G Gᵀ (left) and Gᵀ G (right)
 _REFRESH = 20  # steps between eigenbases
 
 
 class Soap:
+    """`decay` is decoupled weight decay, as in AdamW."""
+
     def __init__(self, weights: Sequence[Tensor], decay: float) -> None:
         self.weights, self.decay = weights, decay
         groups = defaultdict(list)
@@ -31,21 +36,22 @@ class Soap:
     @torch.no_grad()
     def step(self, gradients: Sequence[Tensor], rate: float, step: int) -> None:
         """Take step number `step`, counted from 0."""
-        correction = (1 - _VARIANCE ** (step + 1)) ** 0.5 / (1 - _MOMENTUM ** (step + 1))
+        correction = _ADAM.bias_correction(step)
         for group, members in enumerate(self.groups):
             names = ("momentum", "variance", "left", "right", "left_basis", "right_basis")
             momentum, variance, left, right, u, v = (self.state[f"{group}.{n}"] for n in names)
             gradient = torch.stack([gradients[i] for i in members]).view_as(momentum)
-            momentum.lerp_(gradient, 1 - _MOMENTUM)
-            left.lerp_(gradient @ gradient.mT, 1 - _COVARIANCE)
-            right.lerp_(gradient.mT @ gradient, 1 - _COVARIANCE)
+            _ADAM.update_momentum(momentum, gradient)
+            left.lerp_(gradient @ gradient.mT, 1 - _SHAMPOO_BETA)
+            right.lerp_(gradient.mT @ gradient, 1 - _SHAMPOO_BETA)
             if step % _REFRESH == 0 or step < _REFRESH:
                 old_u, old_v = u.clone(), v.clone()
                 for covariance, basis in ((left, u), (right, v)):
                     basis.copy_(torch.linalg.eigh(covariance.double())[1])
+                # Carry the variances over to the new bases, as those of independent entries.
                 variance.copy_((u.mT @ old_u).square() @ variance @ (old_v.mT @ v).square())
-            variance.lerp_((u.mT @ gradient @ v).square(), 1 - _VARIANCE)
-            update = u @ (u.mT @ momentum @ v / (variance.sqrt() + 1e-12)) @ v.mT
+            rotated = _ADAM.direction(u.mT @ momentum @ v, variance, u.mT @ gradient @ v)
+            update = u @ rotated @ v.mT
             for index, change in zip(members, update, strict=True):
                 weight = self.weights[index]
                 weight.mul_(1 - rate * self.decay).sub_(

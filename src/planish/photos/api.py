@@ -1,32 +1,27 @@
-"""`planish.reconstruct`."""
+"""`planish.reconstruct`: checking its arguments, running the method, and writing the result."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
-from planish.core.devices import torch_device
-from planish.core.errors import InputError, ModelError, ReconstructionError
+from planish.core.errors import InputError, ReconstructionError
 from planish.core.files import as_path, check_output, writing
 from planish.core.progress import Progress, no_progress
 from planish.core.threads import one_torch_thread, thread_count
 from planish.photos.arguments import check_count
 from planish.photos.export.locking import locked
 from planish.photos.export.writer import Extras, check_room, holds_model, write_folder, write_images
-from planish.photos.features.ransac import poselib
-from planish.photos.input.gathering import Album, Source
-from planish.photos.input.lenses import checked_intrinsics
-from planish.photos.model import PhotoModel
-from planish.photos.networks.backbone import load_backbone
+from planish.photos.frontend import Frontend, run_frontend
+from planish.photos.inference import load_inference
+from planish.photos.input.intrinsics import checked_intrinsics
+from planish.photos.input.photo_set import PhotoSet, Source, first_skips
 from planish.photos.networks.published import DEFAULT
-from planish.photos.perception import Perception
+from planish.photos.pipeline import solve
 from planish.photos.reconstruction import Reconstruction
 from planish.photos.report import write_report
-from planish.photos.solver import Solver
 from planish.report.page import check_page
-
-_MOST_STEPS = 1000
 
 PathLike = str | os.PathLike[str]
 
@@ -59,19 +54,26 @@ def reconstruct(
     if not folder and extras.names():
         raise InputError("undistort, glb and mesh need an output folder")
     _check_outputs(folder, page)
-    album = Album.of(photos, frames)
-    given = checked_intrinsics(intrinsics, album.photos)
+    photo_set = PhotoSet.of(photos, frames)
+    given = checked_intrinsics(intrinsics, photo_set.photos)
 
     with locked(folder) if folder else nullcontext():
         if folder:
-            check_room(folder, album.photos, extras)
-        perception = load_perception(model, backbone, steps, device)
-        if given and perception.backbone.knows_geometry:
+            check_room(folder, photo_set.photos, extras)
+        inference = load_inference(model, backbone, steps, device)
+        if given and inference.backbone.predicts_geometry:
             raise InputError("Depth Anything 3 predicts its own intrinsics, and takes none")
         with one_torch_thread():
-            solver = Solver(perception, threads, progress)
-            solver.perceive(album)
-            result = _solve_into(folder, solver, given, extras)
+            frontend = run_frontend(photo_set, inference, threads, progress)
+            on_written = partial(progress, "writing")
+            try:
+                result = solve(frontend, inference, threads, given, progress)
+            except ReconstructionError as error:
+                raise _without_model(error, frontend, folder, threads, on_written) from None
+            if folder:
+                result.renewed = write_folder(
+                    folder, result.views, result.sparse, result.cloud, extras, threads, on_written
+                )
         if page:
             write_report(page, (folder or page).resolve().stem, result)
     return result
@@ -87,47 +89,16 @@ def _check_outputs(folder: Path | None, page: Path | None) -> None:
         check_output(page, folder=in_new_folder)
 
 
-def _solve_into(
-    folder: Path | None, solver: Solver, intrinsics: Sequence[float], extras: Extras
-) -> Reconstruction:
-    """If there is no model, the restored photos are written alone, but never over a model."""
-    progress = partial(solver.progress, "writing")
-    try:
-        result = solver.solve(intrinsics)
-    except ReconstructionError as error:
-        sentences = [str(error), *(f"Skipped: {why}" for why in solver.first_skips())]
-        if folder and not holds_model(folder):
-            write_images(folder, solver.views, solver.threads, progress)
-            sentences.append(f"Restored photos are in {folder / 'images'}")
-        raise ReconstructionError(". ".join(sentences)) from None
-    if folder:
-        result.renewed = write_folder(
-            folder, result.views, result.sparse, result.cloud, extras, solver.threads, progress
-        )
-    return result
-
-
-def load_perception(
-    model: PathLike | None = None,
-    backbone: PathLike = DEFAULT,
-    steps: int | None = None,
-    device: str = "auto",
-) -> Perception:
-    check_count(steps, "steps", 0, _MOST_STEPS)
-    where = torch_device(device)
-    with one_torch_thread():
-        whole = PhotoModel.load() if model is None else PhotoModel.load(as_path(model, "model"))
-        frozen = load_backbone(backbone).to(where)
-    if not frozen.knows_geometry:
-        poselib()  # its absence is told before the work
-    suited = whole.suited_to(frozen)
-    foreign = [p.backbone for n, p in whole.parts.items() if p.backbone and n not in suited.parts]
-    if foreign and (model is not None or not frozen.knows_geometry):
-        raise ModelError(
-            f"{model or 'the shipped model'} was trained on the backbone {foreign[0]['name']}, "
-            f"and the weights of {frozen.name} differ from that one's"
-        )
-    needed = ["gauge", "deblurrer"] + ["tracker", "matcher"] * (not frozen.knows_geometry)
-    if missing := [name for name in needed if name not in suited.parts]:
-        raise ModelError(f"{model} has no {missing[0]}")
-    return Perception(suited.to(where), frozen, steps)
+def _without_model(
+    error: ReconstructionError,
+    frontend: Frontend,
+    folder: Path | None,
+    threads: int,
+    progress: Callable[[int, int], None],
+) -> ReconstructionError:
+    """Write the restored photos alone, but never over a model, and give the error to raise."""
+    sentences = [str(error), *(f"Skipped: {why}" for why in first_skips(frontend.skips))]
+    if folder and not holds_model(folder):
+        write_images(folder, frontend.views, threads, progress)
+        sentences.append(f"Restored photos are in {folder / 'images'}")
+    return ReconstructionError(". ".join(sentences))

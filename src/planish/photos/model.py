@@ -6,35 +6,21 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
-from torch import nn
 
 from planish.core.errors import ModelError
 from planish.core.storage import Stored
 from planish.photos.networks.backbone import Backbone
-from planish.photos.networks.decoder import Decoder
-from planish.photos.networks.denoiser import Denoiser
-from planish.photos.networks.descriptors import Matcher, Tracker
 from planish.photos.networks.tensors import crc_of
-from planish.photos.restore.deblurrer import Deblurrer
-from planish.photos.restore.gauge import Gauge
+from planish.photos.parts import PARTS
 
 SHIPPED = Path(__file__).parent / "weights" / "photos.safetensors"
 _SHIPPED_BACKBONE = "95deb2bf"  # the checksum of DINOv2-small, which that file does not hold
 
-# In the order of training: each part learns on what those before it give.
-NETWORKS: dict[str, type[nn.Module]] = {
-    "gauge": Gauge,
-    "deblurrer": Deblurrer,
-    "tracker": Tracker,
-    "denoiser": Denoiser,
-    "matcher": Matcher,
-    "decoder": Decoder,
-}
-ON_TOKENS = ("denoiser", "matcher", "decoder")  # these belong to one backbone
+_NAME_OF_ROLE = {spec.role: name for name, spec in PARTS.items()}
 
 
 @dataclass
-class Part:
+class TrainedPart:
     network: Any
     sizes: dict[str, Any]  # the arguments that build it
     recipe: dict[str, Any]
@@ -43,16 +29,17 @@ class Part:
 
 @dataclass
 class PhotoModel:
-    """Some or all of the parts. Each is also an attribute: `model.gauge` is that network."""
+    """Some or all of the parts, by name. An attribute for each role gives its network, or None."""
 
     kind: ClassVar = "views"
 
-    parts: dict[str, Part] = field(default_factory=dict)
+    parts: dict[str, TrainedPart] = field(default_factory=dict)
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in NETWORKS:
-            raise AttributeError(name)
-        return self.parts[name].network if name in self.parts else None
+    def __getattr__(self, role: str) -> Any:
+        if role not in _NAME_OF_ROLE:
+            raise AttributeError(role)
+        part = self.parts.get(_NAME_OF_ROLE[role])
+        return part.network if part else None
 
     @classmethod
     def load(cls, path: str | os.PathLike[str] = SHIPPED) -> "PhotoModel":
@@ -102,9 +89,9 @@ class PhotoModel:
         return self
 
 
-def _part(name: str, about: dict[str, Any], stored: Stored) -> Part:
+def _part(name: str, about: dict[str, Any], stored: Stored) -> TrainedPart:
     with torch.random.fork_rng([]):
-        network = NETWORKS[name](**about["sizes"])
+        network = PARTS[name].network_class()(**about["sizes"])
     state = {k: torch.tensor(stored.tensors[f"{name}.{k}"]).float() for k in network.state_dict()}
     network.load_state_dict(state, assign=True)
-    return Part(network.requires_grad_(False), **about)
+    return TrainedPart(network.requires_grad_(False), **about)

@@ -2,19 +2,21 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from planish.core.files import as_path
 from planish.core.notebook import table
+from planish.core.progress import no_progress
 from planish.core.threads import one_torch_thread, thread_count
 from planish.geometry.cloud import Cloud
 from planish.photos.arguments import check_count
 from planish.photos.export.locking import locked
 from planish.photos.export.writer import Extras, write_folder
-from planish.photos.input.gathering import Skip
-from planish.photos.sfm.sparse import Sparse
+from planish.photos.input.photo_set import Skip
+from planish.photos.sfm.sparse import SparseModel
 from planish.photos.view import View
 
 
@@ -22,7 +24,7 @@ from planish.photos.view import View
 class Reconstruction:
     views: list[View]  # one for each readable photo, posed or not
     cloud: Cloud
-    sparse: Sparse = field(repr=False)
+    sparse: SparseModel = field(repr=False)
     skips: list[Skip]
     warnings: list[str]  # each a reason to doubt the result
     renewed: list[str] = field(default_factory=list)  # extras made because the folder had them
@@ -56,10 +58,18 @@ class Reconstruction:
         check_count(threads, "threads", 1)
         path, asked = as_path(folder, "the folder"), Extras(undistort, glb, mesh)
         with locked(path), one_torch_thread():
-            how = (asked, thread_count(threads), lambda done, total: None)
-            self.renewed = write_folder(path, self.views, self.sparse, self.cloud, *how)
+            self.renewed = write_folder(
+                path,
+                self.views,
+                self.sparse,
+                self.cloud,
+                asked,
+                thread_count(threads),
+                partial(no_progress, "writing"),
+            )
 
     def summary(self) -> dict[str, Any]:
+        """What `--json` prints."""
         return {
             "photos": len(self.views),
             "posed": len(self.posed),
@@ -73,18 +83,16 @@ class Reconstruction:
         }
 
     def figures(self) -> list[tuple[str, str]]:
-        """For people."""
+        """The headline figures, as labelled phrases."""
+        error = f"a mean reprojection error of {self.error:.2f} pixels"
         return [
             ("cameras", f"{len(self.posed)} of {len(self.views)} photos"),
-            (
-                "tracks",
-                f"{len(self.sparse.points):,}, with a mean error of {self.error:.2f} pixels",
-            ),
+            ("tracks", f"{len(self.sparse.points):,}, with {error}"),
             ("cloud", f"{len(self.cloud):,} points, at an arbitrary scale"),
         ]
 
     def troubles(self) -> list[tuple[str, str]]:
-        """What even a quiet run tells."""
+        """Unposed photos, skipped files and warnings, as labelled sentences."""
         return [
             *(("no camera", f"{v.source}: {v.problem}") for v in self.views if not v.camera),
             *(("skipped", sentence) for sentence in self.skipped),
@@ -93,7 +101,7 @@ class Reconstruction:
 
     def table(self) -> list[list[str]]:
         """A row for each view, under a row of headings."""
-        rows = [["view", "streak px", "softness px", "pose", "points", "error px"]]
+        rows = [["view", "PSF length px", "PSF sigma px", "pose", "observations", "error px"]]
         for view in self.views:
             pose = [f"{view.points:,}", f"{view.error:.2f}"] if view.camera else ["-", "-"]
             blur = [f"{view.blur.length:.1f}", f"{view.blur.softness:.1f}"]

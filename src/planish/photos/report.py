@@ -9,20 +9,22 @@ import numpy as np
 
 from planish.core.arrays import Array
 from planish.io.names import COLOURS
-from planish.photos.input.gathering import without_folder
+from planish.photos.input.photo_set import without_folder
 from planish.photos.mvs.depth import MEASURED
 from planish.photos.reconstruction import Reconstruction
 from planish.photos.view import View
 from planish.report.page import packed, write_page
 
-_POINTS = 120_000
-_PICTURES = 8e6  # bytes of JPEG, shared by all views
-_Z_UP = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])
+_MAX_POINTS = 120_000
+_PICTURE_BYTES = 8e6  # bytes of JPEG, shared by all views
+_Z_UP = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])  # from y down and z forward, for row vectors
 
 
 def write_report(path: Path, title: str, result: Reconstruction) -> None:
-    cloud = result.cloud[np.sort(np.random.default_rng(0).permutation(len(result.cloud))[:_POINTS])]
-    budget = _PICTURES / 3 / len(result.views)
+    cloud = result.cloud[
+        np.sort(np.random.default_rng(0).permutation(len(result.cloud))[:_MAX_POINTS])
+    ]
+    budget = _PICTURE_BYTES / 3 / len(result.views)
     data = {
         "xyz": packed(cloud.xyz @ _Z_UP, "<f4"),
         "colour": packed(np.column_stack([cloud.fields[name] for name in COLOURS]), "u1"),
@@ -53,26 +55,27 @@ def _view(view: View, budget: float) -> dict[str, Any]:
     before, opacity = view.photo.pixels(size)
     pictures = {"before": before, "after": view.preview}
     if view.depth_map:
-        found = view.depth_map.resized(size)
-        pictures["depth"] = _coloured(found.depth, found.confidence >= MEASURED)
+        depth_map = view.depth_map.resized(size)
+        pictures["depth"] = _colour_mapped(depth_map.depth, depth_map.confidence >= MEASURED)
     shown = np.True_ if opacity is None else opacity[..., None] > 0
     return {
-        "outline": (view.camera.outline() @ _Z_UP).round(4).T.tolist() if view.camera else None,
+        "outline": (view.camera.frustum() @ _Z_UP).round(4).T.tolist() if view.camera else None,
         "note": view.problem or _source(view),
         **{name: _jpeg(picture * shown, budget) for name, picture in pictures.items()},
     }
 
 
-def _coloured(depth: Array, measured: Array) -> Array:
-    nearness = np.divide(1, depth, np.zeros_like(depth), where=depth > 0)
-    ends = np.quantile(nearness[measured if measured.any() else ...], (0.01, 0.99))
-    shades = np.interp(nearness, ends, (10, 245)).astype(np.uint8)
+def _colour_mapped(depth: Array, measured: Array) -> Array:
+    """[H, W, 3] inverse depth in the Turbo colour map, darker where it is not `measured`."""
+    inverse_depth = np.divide(1, depth, np.zeros_like(depth), where=depth > 0)
+    ends = np.quantile(inverse_depth[measured if measured.any() else ...], (0.01, 0.99))
+    shades = np.interp(inverse_depth, ends, (10, 245)).astype(np.uint8)
     colours = cv2.applyColorMap(shades, cv2.COLORMAP_TURBO)[..., ::-1]
     return (colours * ((0.6 + 0.4 * measured) * (depth > 0))[..., None]).astype(np.uint8)
 
 
 def _jpeg(image: Array, budget: float) -> str:
-    """Shrunk until it fits."""
+    """A data URL of the image, shrunk until it fits `budget` bytes."""
     while (
         len(content := cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 88])[1])
         > budget

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from planish.core.arrays import Array
-from planish.photos.camera import Camera, Shot
+from planish.photos.camera import Camera, RgbdImage
 from planish.photos.input.photo import Photo, resized
 from planish.photos.mvs.depth import MEASURED, DepthMap
-from planish.photos.perception import WORKING_SIDE
-from planish.photos.restore.deconvolution import Blur
+from planish.photos.pixels import WORKING_SIDE
+from planish.photos.restore.deconvolution import Psf
 
-# The fewest points, and the largest error at the working size, for each grade.
+# For each grade, the fewest observations, and the largest mean reprojection error at the working
+# size.
 _GRADES = {"good": (200, 1.2), "fair": (60, 2.0)}
 
 
@@ -22,12 +23,12 @@ class View:
     """Lengths are in the photo's own pixels. Full-size arrays are made each time they are read."""
 
     photo: Photo = field(repr=False)
-    blur: Blur
+    blur: Psf  # the estimated point spread function
     preview: Array = field(repr=False)  # the restored photo at the working size
     restore: Callable[[], Array] = field(repr=False)
     camera: Camera | None = None
     depth_map: DepthMap | None = field(default=None, repr=False)
-    points: int = 0  # of the sparse model, that it shows
+    points: int = 0  # its number of observations in the sparse model
     error: float = np.nan  # their mean reprojection error
     problem: str = ""  # why it has no camera
 
@@ -46,28 +47,32 @@ class View:
 
     @property
     def depth(self) -> Array | None:
+        """[H, W] float32 z in the camera's frame, and 0 where it is unknown."""
         return self.depth_map.resized(self.photo.size).depth if self.depth_map else None
 
     @property
     def confidence(self) -> Array | None:
+        """[H, W] of the depth, from 0 to 1. From 0.5 up, it was measured in two views."""
         return self.depth_map.resized(self.photo.size).confidence if self.depth_map else None
 
     @property
     def grade(self) -> str:
         """How well it is posed: good, fair, weak or none."""
         error = self.error * min(WORKING_SIDE / max(self.photo.size), 1)
-        met = (
-            g for g, (points, most) in _GRADES.items() if self.points >= points and error <= most
-        )
-        return next(met, "weak") if self.camera else "none"
+        if not self.camera:
+            return "none"
+        for grade, (min_observations, max_error) in _GRADES.items():
+            if self.points >= min_observations and error <= max_error:
+                return grade
+        return "weak"
 
-    def measured(self, longer: int) -> Shot:
+    def measured(self, longer_side: int) -> RgbdImage:
         """A posed view at that size, with only the depth that was measured."""
         assert self.camera and self.depth_map
-        size = self.photo.fitted(longer)
-        found = self.depth_map.resized(size)
-        depth = found.depth * (found.confidence >= MEASURED)
-        return Shot(resized(self.preview, size), self.camera.resized(*size), depth)
+        size = self.photo.fitted(longer_side)
+        depth_map = self.depth_map.resized(size)
+        depth = depth_map.depth * (depth_map.confidence >= MEASURED)
+        return RgbdImage(resized(self.preview, size), self.camera.resized(*size), depth)
 
     def summary(self) -> dict[str, Any]:
         blur = {"streak": self.blur.length, "softness": self.blur.softness}

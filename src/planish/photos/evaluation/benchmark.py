@@ -9,55 +9,55 @@ import numpy as np
 from planish.core.arrays import Array
 from planish.core.errors import InputError, ReconstructionError
 from planish.core.threads import one_torch_thread
-from planish.photos.evaluation.scoring import Outcome, Scores, score
-from planish.photos.export.scene import Scene
-from planish.photos.input.gathering import Album
+from planish.photos.evaluation.scoring import Estimate, Scores, score
+from planish.photos.export.dataset import Dataset
+from planish.photos.frontend import run_frontend
+from planish.photos.inference import Inference
 from planish.photos.input.photo import Photo
-from planish.photos.perception import Perception
-from planish.photos.simulation.damage import Damage, compressed
-from planish.photos.solver import Solver
+from planish.photos.input.photo_set import PhotoSet
+from planish.photos.pipeline import solve
+from planish.photos.simulation.degradation import SimulatedPsf, compressed
 
-_QUALITY = 90  # of the JPEG of a photo that is blurred here
+_JPEG_QUALITY = 90  # of the JPEG of a photo that is blurred here
 
 
-def scenes_in(folder: Path, views: int | None = None) -> list[Scene]:
-    """The scene in `folder`, or those in its folders, each cut down to its first `views`."""
-    inside = [folder] if Scene.lies_in(folder) else sorted(folder.glob("*/"))
-    scenes = [Scene.read(path) for path in inside if Scene.lies_in(path)]
+def scenes_in(folder: Path, count: int | None = None) -> list[Dataset]:
+    """The scene in `folder`, or those in its folders, each cut down to its first `count` views."""
+    inside = [folder] if Dataset.exists_in(folder) else sorted(folder.glob("*/"))
+    scenes = [Dataset.read(path) for path in inside if Dataset.exists_in(path)]
     if not scenes:
         raise InputError(f"{folder} holds no scene with a cameras.json or a COLMAP model")
     for scene in scenes:
-        scene.frames = scene.frames[:views]
+        scene.views = scene.views[:count]
     return scenes
 
 
-def degraded(scene: Scene, level: str) -> dict[str, Array]:
+def degraded(scene: Dataset, level: str) -> dict[str, Array]:
     """The photos in the scene's folder of that name. Without one, the sharp ones are blurred."""
     photos = {}
-    for frame in scene.frames:
-        stem = frame.image.stem
+    for view in scene.views:
+        stem = view.image.stem
         if level == "sharp":
-            photos[stem] = frame.pixels()
+            photos[stem] = view.pixels()
         elif (scene.folder / level).is_dir():
-            photos[stem] = Photo.of_file(scene.folder / level / frame.image.name).pixels()[0]
+            photos[stem] = Photo.of_file(scene.folder / level / view.image.name).pixels()[0]
         else:
             rng = np.random.default_rng(zlib.crc32(f"{scene.folder.name}/{level}/{stem}".encode()))
-            damage = Damage.of_level(level, max(frame.camera.size), rng)
-            photos[stem] = compressed(damage.blur(frame.pixels()), _QUALITY)
+            psf = SimulatedPsf.of_level(level, max(view.camera.size), rng)
+            photos[stem] = compressed(psf.blur(view.pixels()), _JPEG_QUALITY)
     return photos
 
 
-def trial(scene: Scene, level: str, perception: Perception, threads: int) -> Scores:
+def trial(scene: Dataset, level: str, inference: Inference, threads: int) -> Scores:
+    """Reconstruct the scene from its photos at that level of blur, and score the result."""
     inputs, started = degraded(scene, level), time.monotonic()
-    solver = Solver(perception, threads)
+    photos = [Photo(name, name, p, (p.shape[1], p.shape[0])) for name, p in inputs.items()]
     with one_torch_thread():
-        solver.perceive(
-            Album([Photo(n, n, p, (p.shape[1], p.shape[0])) for n, p in inputs.items()])
-        )
+        frontend = run_frontend(PhotoSet(photos), inference, threads)
         try:
-            result = solver.solve()
-            outcome, more = Outcome.of(result), {"reprojection": result.error}
+            result = solve(frontend, inference, threads)
+            estimate, more = Estimate.of(result), {"reprojection": result.error}
         except ReconstructionError:
-            outcome, more = Outcome(images={view.name: view.image for view in solver.views}), {}
+            estimate, more = Estimate(images={view.name: view.image for view in frontend.views}), {}
     more["seconds"] = time.monotonic() - started
-    return score(outcome, scene, inputs) | more
+    return score(estimate, scene, inputs) | more

@@ -1,4 +1,4 @@
-"""Scoring what was found for a scene against its truth."""
+"""Scoring an estimate of a scene against its ground truth."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from planish.core.errors import InputError
 from planish.io.reading import read
 from planish.photos.camera import Camera
 from planish.photos.evaluation import measures
-from planish.photos.export.scene import Frame, Scene
+from planish.photos.export.dataset import Dataset, DatasetView
 from planish.photos.input.photo import Photo
 from planish.photos.reconstruction import Reconstruction
 
@@ -20,7 +20,7 @@ Scores = dict[str, float]
 
 
 @dataclass
-class Outcome:
+class Estimate:
     """What a method found, by each photo's stem. Any of it may be missing."""
 
     cameras: dict[str, Camera] = field(default_factory=dict)
@@ -29,7 +29,7 @@ class Outcome:
     cloud: Array | None = None
 
     @classmethod
-    def of(cls, result: Reconstruction) -> "Outcome":
+    def of(cls, result: Reconstruction) -> "Estimate":
         return cls(
             {view.name: view.camera for view in result.views if view.camera},
             {view.name: depth for view in result.views if (depth := view.depth) is not None},
@@ -38,30 +38,30 @@ class Outcome:
         )
 
     @classmethod
-    def read(cls, folder: Path) -> "Outcome":
+    def read(cls, folder: Path) -> "Estimate":
         """From planish's output, or any scene folder or COLMAP model."""
-        frames, cloud = Scene.read(folder).frames, folder / "points.ply"
+        views, cloud = Dataset.read(folder).views, folder / "points.ply"
         return cls(
-            {frame.image.stem: frame.camera for frame in frames},
-            {frame.image.stem: frame.read_depth() for frame in frames if frame.depth},
+            {view.image.stem: view.camera for view in views},
+            {view.image.stem: view.read_depth() for view in views if view.depth},
             {p.stem: Photo.of_file(p).pixels()[0] for p in sorted(folder.glob("images/*.png"))},
             read(cloud).xyz if cloud.exists() else None,
         )
 
 
-def score(outcome: Outcome, truth: Scene, inputs: Mapping[str, Array] | None = None) -> Scores:
+def score(estimate: Estimate, truth: Dataset, inputs: Mapping[str, Array] | None = None) -> Scores:
     """With the degraded `inputs`, also how much the images gained."""
-    frames = {frame.image.stem: frame for frame in truth.frames}
-    if len(frames) < 2:
+    views = {view.image.stem: view for view in truth.views}
+    if len(views) < 2:
         raise InputError(f"{truth.folder} needs at least two views to score against")
-    found = [c.world_to_camera if (c := outcome.cameras.get(name)) else None for name in frames]
-    true = [frame.camera.world_to_camera for frame in frames.values()]
-    scores = {"posed": 100 * sum(pose is not None for pose in found) / len(found)}
+    poses = [c.world_to_camera if (c := estimate.cameras.get(name)) else None for name in views]
+    true_poses = [view.camera.world_to_camera for view in views.values()]
+    scores = {"posed": 100 * sum(pose is not None for pose in poses) / len(poses)}
     for prefix, paper in (("", False), ("paper_", True)):
-        errors = measures.pose_errors(found, true, paper)
+        errors = measures.pose_errors(poses, true_poses, paper)
         scores |= {f"{prefix}auc{degrees}": measures.auc(errors, degrees) for degrees in (5, 30)}
-    rows = [_of_view(outcome, name, frame, inputs or {}) for name, frame in frames.items()]
-    return scores | mean(rows) | _of_cloud(outcome, frames, truth.metric)
+    rows = [_view_scores(estimate, name, view, inputs or {}) for name, view in views.items()]
+    return scores | mean(rows) | _cloud_scores(estimate, views, truth.metric)
 
 
 def mean(rows: Sequence[Scores]) -> Scores:
@@ -70,44 +70,56 @@ def mean(rows: Sequence[Scores]) -> Scores:
     return {name: float(np.mean([row[name] for row in rows if name in row])) for name in names}
 
 
-def _of_view(outcome: Outcome, name: str, frame: Frame, inputs: Mapping[str, Array]) -> Scores:
+def _view_scores(
+    estimate: Estimate, name: str, view: DatasetView, inputs: Mapping[str, Array]
+) -> Scores:
     scores: Scores = {}
-    if frame.depth:
-        depth = outcome.depths.get(name, np.zeros((1, 1), np.float32))
-        depth = cv2.resize(depth, frame.camera.size, interpolation=cv2.INTER_NEAREST_EXACT)
-        scores |= measures.depth_scores(depth, frame.read_depth())
-    if (image := outcome.images.get(name)) is not None:
-        sharp = frame.pixels()
+    if view.depth:
+        depth = estimate.depths.get(name, np.zeros((1, 1), np.float32))
+        depth = cv2.resize(depth, view.camera.size, interpolation=cv2.INTER_NEAREST_EXACT)
+        scores |= measures.depth_scores(depth, view.read_depth())
+    if (image := estimate.images.get(name)) is not None:
+        sharp = view.pixels()
         if image.shape != sharp.shape:
-            raise InputError(f"the restored {name} differs in size from {frame.image}")
+            raise InputError(f"the restored {name} differs in size from {view.image}")
         scores |= {"psnr": measures.psnr(image, sharp), "ssim": measures.ssim(image, sharp)}
         if name in inputs:
             scores["psnr_gain"] = scores["psnr"] - measures.psnr(inputs[name], sharp)
     return scores
 
 
-def _of_cloud(outcome: Outcome, frames: Mapping[str, Frame], metric: bool) -> Scores:
-    if not metric or not all(frame.depth for frame in frames.values()):
+def _cloud_scores(estimate: Estimate, views: Mapping[str, DatasetView], metric: bool) -> Scores:
+    """Against the back-projected true depth, of the points that lie where that is known."""
+    if not metric or not all(view.depth for view in views.values()):
         return {}
-    posed = [name for name in frames if name in outcome.cameras]
-    if outcome.cloud is None or len(posed) < 3:
+    posed = [name for name in views if name in estimate.cameras]
+    if estimate.cloud is None or len(posed) < 3:
         return {"fscore": 0}
-    # Centres alone leave a straight path free to roll, so a point ahead of each camera joins them.
-    pairs = ([outcome.cameras[name] for name in posed], [frames[name].camera for name in posed])
-    centres = [np.array([camera.centre for camera in side]) for side in pairs]
-    scale = measures.alignment(*centres)[0]
-    ahead = [np.array([camera.rotation[2] for camera in side]) for side in pairs]
-    both = [np.vstack([c, c + a / s]) for c, a, s in zip(centres, ahead, (scale, 1), strict=True)]
-    _, rotation = measures.alignment(*both)
-    cloud = scale * (outcome.cloud - centres[0].mean(0)) @ rotation.T + centres[1].mean(0)
-
-    true, known = [], np.zeros(len(cloud), bool)
-    for frame in frames.values():
-        depth = frame.read_depth()
-        true.append(frame.camera.lift(depth)[::2, ::2][depth[::2, ::2] > 0])
-        pixels, framed = frame.camera.sees(cloud, depth, np.inf)
-        x, y = np.rint(pixels[framed]).astype(int).T
-        known[framed] |= depth[y, x] > 0
+    cloud = _to_true_frame(
+        estimate.cloud,
+        [estimate.cameras[name] for name in posed],
+        [views[name].camera for name in posed],
+    )
+    true_points, known = [], np.zeros(len(cloud), bool)
+    for view in views.values():
+        depth = view.read_depth()
+        true_points.append(view.camera.lift(depth)[::2, ::2][depth[::2, ::2] > 0])
+        pixels, in_frame = view.camera.visible(cloud, depth, np.inf)
+        x, y = np.rint(pixels[in_frame]).astype(int).T
+        known[in_frame] |= depth[y, x] > 0
     if not known.any():
         return {"fscore": 0}
-    return measures.cloud_scores(cloud[known], np.concatenate(true))
+    return measures.cloud_scores(cloud[known], np.concatenate(true_points))
+
+
+def _to_true_frame(points: Array, cameras: Sequence[Camera], true: Sequence[Camera]) -> Array:
+    """[n, 3] points under the similarity that takes `cameras` closest to the `true` ones."""
+    centres, true_centres = (np.array([c.centre for c in own]) for own in (cameras, true))
+    axes, true_axes = (np.array([c.rotation[2] for c in own]) for own in (cameras, true))
+    scale, _ = measures.umeyama(centres, true_centres)
+    # Centres alone leave a straight path free to roll, so a point ahead of each camera joins them.
+    _, rotation = measures.umeyama(
+        np.vstack([centres, centres + axes / scale]),
+        np.vstack([true_centres, true_centres + true_axes]),
+    )
+    return scale * (points - centres.mean(0)) @ rotation.T + true_centres.mean(0)

@@ -10,11 +10,11 @@ from planish.geometry.cloud import Cloud
 from planish.io.names import COLOURS
 from planish.photos.camera import Camera
 
-_Y_UP = np.array([1, -1, -1])
+_Y_UP = np.array([1, -1, -1])  # from OpenCV's axes to glTF's
 
 
 def write_glb(path: Path, cloud: Cloud, cameras: Iterable[Camera]) -> None:
-    outlines = np.array([camera.outline() for camera in cameras]) * _Y_UP
+    outlines = np.array([camera.frustum() for camera in cameras]) * _Y_UP
     scene = trimesh.Scene()
     lines = np.stack([outlines[:, :-1], outlines[:, 1:]], 2).reshape(-1, 2, 3)
     scene.add_geometry(trimesh.load_path(lines), geom_name="cameras")

@@ -1,4 +1,7 @@
-"""Replacing a folder's result as a whole, without touching files that planish did not write."""
+"""Replacing a folder's result as a whole, without touching files that planish did not write.
+
+New files are written to a scratch folder and then moved into place, with a rollback on any error.
+"""
 
 import json
 import shutil
@@ -32,7 +35,7 @@ def _listed(folder: Path) -> dict[str, int]:
     return {name: crc for name, crc in inside if (folder / name).is_file()}
 
 
-def _ours(folder: Path) -> set[str]:
+def _unchanged(folder: Path) -> set[str]:
     """The files of the last result that are still as they were written."""
     return {name for name, crc in _listed(folder).items() if _checksum(folder / name) == crc}
 
@@ -46,8 +49,8 @@ def last_result(folder: Path) -> set[str]:
 def check(folder: Path, names: Collection[str], inputs: Collection[Path]) -> set[str]:
     """Refuse if writing `names` would destroy anything. Gives the files that may be replaced."""
     with writing(folder):
-        ours, read = _ours(folder), {path.resolve() for path in inputs}
-        for name in sorted(ours):
+        unchanged, read = _unchanged(folder), {path.resolve() for path in inputs}
+        for name in sorted(unchanged):
             if (folder / name).resolve() in read:
                 raise WriteError(f"{folder / name} is an input. Choose another output folder")
         _check_apart(folder, names, {*inputs, *read})
@@ -55,12 +58,12 @@ def check(folder: Path, names: Collection[str], inputs: Collection[Path]) -> set
             path = folder / name
             check_name(folder, path.name)
             blocked = [p for p in path.parents if p.exists() and not p.is_dir()]
-            if blocked or (name not in ours and (path.exists() or path.is_symlink())):
+            if blocked or (name not in unchanged and (path.exists() or path.is_symlink())):
                 raise WriteError(
                     f"{(*blocked, path)[0]} is in the way, and planish did not write it as it is. "
                     "Move it, or choose another output folder"
                 )
-    return ours
+    return unchanged
 
 
 def _check_apart(folder: Path, names: Collection[str], inputs: Collection[Path]) -> None:

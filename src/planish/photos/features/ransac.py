@@ -1,4 +1,4 @@
-"""PoseLib's robust estimators. It is imported on first use, as not every platform has it."""
+"""PoseLib's LO-RANSAC estimators. It is imported on first use, as not every platform has it."""
 
 from types import ModuleType
 
@@ -9,5 +9,6 @@ def poselib() -> ModuleType:
     return require("poselib", "photos", "Matching photos")
 
 
-def ransac(**limits: float) -> dict[str, float]:
-    return {"min_iterations": 100, "max_iterations": 3000, "success_prob": 0.999, **limits}
+def ransac_options(**thresholds: float) -> dict[str, float]:
+    """With the inlier `thresholds` of an estimator, in pixels."""
+    return {"min_iterations": 100, "max_iterations": 3000, "success_prob": 0.999, **thresholds}

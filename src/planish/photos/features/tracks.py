@@ -1,159 +1,159 @@
-"""Tracks: each anchor of each view, with the places where other views show it."""
+"""Feature tracks and the scene graph, from geometrically verified matches.
+
+This is the correspondence search of Schönberger and Frahm, "Structure-from-Motion Revisited"
+(2016). Tracks are not chained: each is one keypoint, with its direct matches in other views.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import torch
-from torch.nn import functional
 
 from planish.core.arrays import Array
 from planish.core.threads import in_parallel
-from planish.photos.features.keypoints import Keypoints
-from planish.photos.features.look import Look
-from planish.photos.features.matching import Found, anchors, match
-from planish.photos.features.ransac import poselib, ransac
+from planish.photos.features.matching import Locations, detect_corners, match_corners
+from planish.photos.features.ransac import poselib, ransac_options
+from planish.photos.features.retrieval import candidate_pairs
+from planish.photos.features.sift import SiftFeatures
+from planish.photos.features.view_features import ViewFeatures
+from planish.photos.pixels import WORKING_SIDE
 
-_PARTNERS = 9  # the most alike views that each view is matched with
-_EPIPOLAR = 3.0  # pixels
-_FEWEST, _LEAST_SHARE = 20, 0.35  # of a pair's matches that one geometry must explain
-_PLACE = 16  # pixels
-_SPREAD_FLOOR, _SPREAD_GAIN = 0.4, 0.25
+_MAX_EPIPOLAR_ERROR = 3.0  # pixels
+_MIN_INLIERS, _MIN_INLIER_RATIO = 20, 0.35  # of a verified pair
+_BIN = 16  # pixels. Matches in one bin are right or wrong together, so they count once
+_SIFT_SIGMA = 0.4  # of a keypoint's diameter
+# An observation's covariance is the floor, in square pixels, plus the gain times its match's.
+_VARIANCE_FLOOR, _COVARIANCE_GAIN = 0.4, 0.25
 
 
 @dataclass
 class Tracks:
-    """Sightings, sorted by track. A track's first is its anchor."""
+    """Observations, sorted by track. A track's first is the keypoint that was searched for."""
 
     track: Array  # [n]
     view: Array  # [n]
     pixels: Array  # [n, 2]
-    whitening: Array  # [n, 2, 2] makes an error in pixels one in standard deviations
+    whitening: Array  # [n, 2, 2] see `whitening_of`
 
     @cached_property
     def starts(self) -> Array:
-        """Of each track's rows, and then their end."""
+        """[tracks + 1] the first row of each track, and then the number of rows."""
         return np.r_[0, np.cumsum(np.bincount(self.track))].astype(np.int64)
 
     @property
     def count(self) -> int:
         return len(self.starts) - 1
 
-    def thinned(self, most: int) -> "Tracks":
-        """With about `most` sightings in each view."""
-        due = most / np.bincount(self.view)[self.view]
-        kept = np.random.default_rng(0).random(self.count) < np.maximum.reduceat(
-            due, self.starts[:-1]
-        )
-        rows = kept[self.track]
+    def any_in_track(self, flags: Array) -> Array:
+        """[n] for each observation, whether one of its track's has its [n] flag set."""
+        return (np.bincount(self.track, flags, self.count) > 0)[self.track]
+
+    def subsampled(self, per_view: int) -> "Tracks":
+        """Random whole tracks, so that each view keeps about `per_view` observations or more."""
+        view_rate = per_view / np.bincount(self.view)
+        track_rate = np.maximum.reduceat(view_rate[self.view], self.starts[:-1])
+        kept = np.random.default_rng(0).random(self.count) < track_rate
+        rows, new_number = kept[self.track], np.cumsum(kept) - 1
         return Tracks(
-            (np.cumsum(kept) - 1)[self.track[rows]],
-            self.view[rows],
-            self.pixels[rows],
-            self.whitening[rows],
+            new_number[self.track[rows]], self.view[rows], self.pixels[rows], self.whitening[rows]
         )
 
-    def shared(self, a: int, b: int) -> tuple[Array, Array]:
+    def correspondences(self, a: int, b: int) -> tuple[Array, Array]:
         """The rows of views `a` and `b` in the tracks that have both."""
-        rows = [np.flatnonzero(self.view == view) for view in (a, b)]
-        _, left, right = np.intersect1d(self.track[rows[0]], self.track[rows[1]], True, True)
-        return rows[0][left], rows[1][right]
+        rows_a, rows_b = np.flatnonzero(self.view == a), np.flatnonzero(self.view == b)
+        _, in_a, in_b = np.intersect1d(
+            self.track[rows_a], self.track[rows_b], assume_unique=True, return_indices=True
+        )
+        return rows_a[in_a], rows_b[in_b]
 
 
 @dataclass
-class Pair:
+class ImagePair:
+    """An edge of the scene graph: two views, and their number of inlier matches."""
+
     a: int
     b: int
     matches: int
 
 
-def link(
-    looks: Sequence[Look], threads: int, progress: Callable[[int, int], None]
-) -> tuple[Tracks, list[Pair]]:
-    corners = list(in_parallel(anchors, looks, threads))
-    blobs = list(in_parallel(Keypoints.of, (look.image for look in looks), threads))
-    starts = [
-        Found.join(a, _placed(len(k.pixels), slice(None), k, slice(None)))
-        for a, k in zip(corners, blobs, strict=True)
-    ]
-    first = np.cumsum([0] + [len(found.pixels) for found in starts])
-    sightings = [(first[view], view, found) for view, found in enumerate(starts)]
+def whitening_of(covariances: Array) -> Array:
+    """L⁻¹ for [n, 2, 2] covariances L Lᵀ. It turns pixel errors into standard deviations."""
+    return np.linalg.inv(np.linalg.cholesky(covariances))
 
-    def verified(views: tuple[int, int]) -> tuple[Pair, Found, Found] | None:
-        a, b = views
-        in_b, in_a = match(looks[a], looks[b], corners[a].pixels, corners[b].pixels)
-        of_a, of_b = blobs[a].matches(blobs[b])
-        in_b = Found.join(in_b, _placed(len(blobs[a].pixels), of_a, blobs[b], of_b))
-        in_a = Found.join(in_a, _placed(len(blobs[b].pixels), of_b, blobs[a], of_a))
-        left = np.vstack([starts[a].pixels[in_b.sure], in_a.pixels[in_a.sure]])
-        right = np.vstack([in_b.pixels[in_b.sure], starts[b].pixels[in_a.sure]])
-        if len(left) < _FEWEST:
-            return None
-        limits = ransac(max_epipolar_error=_EPIPOLAR)
-        _, result = poselib().estimate_fundamental(left, right, limits)
-        fits = np.array(result["inliers"])
-        # Matches that crowd together are right or wrong together, so places are counted.
-        places = min(len(np.unique(side[fits] // _PLACE @ (1, 1000))) for side in (left, right))
-        if places < _FEWEST or fits.mean() < _LEAST_SHARE:
-            return None
-        in_b.sure[in_b.sure], in_a.sure[in_a.sure] = np.split(fits, [in_b.sure.sum()])
-        return Pair(a, b, int(fits.sum())), in_b, in_a
 
-    candidates, pairs = _candidates(looks), []
-    for done, result in enumerate(in_parallel(verified, candidates, threads), 1):
+def build_tracks(
+    views: Sequence[ViewFeatures], threads: int, progress: Callable[[int, int], None]
+) -> tuple[Tracks, list[ImagePair]]:
+    """Detect corners and SIFT keypoints, match and verify pairs of views, and gather the tracks."""
+    corners = list(in_parallel(detect_corners, views, threads))
+    sift = list(in_parallel(SiftFeatures.of, (view.image for view in views), threads))
+    keypoints = [c.followed_by(_sift_locations(s)) for c, s in zip(corners, sift, strict=True)]
+    first_track = np.cumsum([0] + [len(own.pixels) for own in keypoints])
+    found = [(first_track[view], view, own) for view, own in enumerate(keypoints)]
+
+    def match_pair(pair: tuple[int, int]) -> tuple[ImagePair, Locations, Locations] | None:
+        """The pair, a's keypoints in b, and b's in a. None if it fails verification."""
+        a, b = pair
+        in_b, in_a = match_corners(views[a], views[b], corners[a].pixels, corners[b].pixels)
+        rows_a, rows_b = sift[a].match(sift[b])
+        in_b = in_b.followed_by(_sift_matches(sift[a], rows_a, sift[b], rows_b))
+        in_a = in_a.followed_by(_sift_matches(sift[b], rows_b, sift[a], rows_a))
+        pixels_a = np.vstack([keypoints[a].pixels[in_b.valid], in_a.pixels[in_a.valid]])
+        pixels_b = np.vstack([in_b.pixels[in_b.valid], keypoints[b].pixels[in_a.valid]])
+        if (inliers := _verify(pixels_a, pixels_b)) is None:
+            return None
+        in_b.valid[in_b.valid], in_a.valid[in_a.valid] = np.split(inliers, [in_b.valid.sum()])
+        return ImagePair(a, b, int(inliers.sum())), in_b, in_a
+
+    candidates, pairs = candidate_pairs(views), []
+    for done, result in enumerate(in_parallel(match_pair, candidates, threads), 1):
         if result:
             pair, in_b, in_a = result
             pairs.append(pair)
-            sightings += [(first[pair.a], pair.b, in_b), (first[pair.b], pair.a, in_a)]
+            found += [(first_track[pair.a], pair.b, in_b), (first_track[pair.b], pair.a, in_a)]
         progress(done, len(candidates))
-    return _gathered(sightings), pairs
+    return _gather(found), pairs
 
 
-def _placed(count: int, rows: Array | slice, keypoints: Keypoints, matched: Array | slice) -> Found:
-    """Of `count` anchors, `rows` are found at the `matched` keypoints."""
-    found = Found(np.zeros((count, 2)), np.zeros((count, 2, 2)), np.zeros(count, bool))
-    found.pixels[rows], found.sure[rows] = keypoints.pixels[matched], True
-    found.spreads[rows] = (0.4 * keypoints.sizes[matched, None, None]) ** 2 * np.eye(2)
+def _verify(pixels_a: Array, pixels_b: Array) -> Array | None:
+    """Which of [n, 2] matches are inliers of a fundamental matrix, or None if too few are."""
+    if len(pixels_a) < _MIN_INLIERS:
+        return None
+    options = ransac_options(max_epipolar_error=_MAX_EPIPOLAR_ERROR)
+    _, result = poselib().estimate_fundamental(pixels_a, pixels_b, options)
+    inliers = np.array(result["inliers"])
+    bins = min(_occupied_bins(pixels_a[inliers]), _occupied_bins(pixels_b[inliers]))
+    return inliers if bins >= _MIN_INLIERS and inliers.mean() >= _MIN_INLIER_RATIO else None
+
+
+def _occupied_bins(pixels: Array) -> int:
+    column, row = (pixels // _BIN).T
+    return len(np.unique(row * WORKING_SIDE + column))
+
+
+def _sift_locations(sift: SiftFeatures) -> Locations:
+    covariances = (_SIFT_SIGMA * sift.diameters[:, None, None]) ** 2 * np.eye(2)
+    return Locations(sift.pixels, covariances, np.ones(len(sift.pixels), bool))
+
+
+def _sift_matches(own: SiftFeatures, rows: Array, other: SiftFeatures, matched: Array) -> Locations:
+    """The keypoints of `own` in the other view, where its `rows` are the `matched` ones."""
+    count, there = len(own.pixels), _sift_locations(other)
+    found = Locations(np.zeros((count, 2)), np.zeros((count, 2, 2)), np.zeros(count, bool))
+    found.pixels[rows], found.covariances[rows] = there.pixels[matched], there.covariances[matched]
+    found.valid[rows] = True
     return found
 
 
-def _candidates(looks: Sequence[Look]) -> list[tuple[int, int]]:
-    """Each view with its most alike, with those next to it by name, and along a spanning tree."""
-    count = len(looks)
-    if count <= 2 * _PARTNERS:
-        return [(a, b) for b in range(count) for a in range(b)]
-    # Each view is summed up by how well it shows each of a sample of all patches.
-    patches = [look.patches.flatten(1) for look in looks]
-    words = torch.cat(patches, 1)[:, :: max(sum(p.shape[1] for p in patches) // 2048, 1) | 1]
-    shown = torch.stack([(words.T @ own).amax(1) for own in patches])
-    summary = functional.normalize(shown - shown.mean(0), dim=1)
-    alike = (summary @ summary.T).numpy() - 3 * np.eye(count)
-    pairs = {(a, int(b)) for a in range(count) for b in np.argsort(-alike[a])[:_PARTNERS]}
-    pairs |= {(a, a + gap) for gap in (1, 4, 9, 16) for a in range(count - gap)}
-    joined = np.arange(count) == 0
-    while not joined.all():
-        a, b = divmod(int(np.where(joined[:, None] & ~joined, alike, -9).argmax()), count)
-        pairs.add((a, b))
-        joined[b] = True
-    return sorted({(min(pair), max(pair)) for pair in pairs})
-
-
-def _gathered(sightings: list[tuple[int, int, Found]]) -> Tracks:
-    columns = [
-        (
-            first + np.flatnonzero(f.sure),
-            np.full(f.sure.sum(), view),
-            f.pixels[f.sure],
-            f.spreads[f.sure],
-        )
-        for first, view, f in sightings
-    ]
-    track, view, pixels, spreads = map(np.concatenate, zip(*columns, strict=True))
-    order = np.argsort(track, kind="stable")
-    order = order[np.bincount(track)[track[order]] > 1]
-    covariances = _SPREAD_FLOOR * np.eye(2) + _SPREAD_GAIN * spreads[order]
-    whitening = np.linalg.inv(np.linalg.cholesky(covariances))
-    return Tracks(
-        np.unique(track[order], return_inverse=True)[1], view[order], pixels[order], whitening
-    )
+def _gather(found: list[tuple[int, int, Locations]]) -> Tracks:
+    """The tracks of two or more observations, from (first track, view, locations) entries."""
+    track = np.concatenate([first + np.flatnonzero(own.valid) for first, _, own in found])
+    view = np.concatenate([np.full(own.valid.sum(), index) for _, index, own in found])
+    pixels = np.concatenate([own.pixels[own.valid] for _, _, own in found])
+    covariances = np.concatenate([own.covariances[own.valid] for _, _, own in found])
+    rows = np.argsort(track, kind="stable")
+    rows = rows[np.bincount(track)[track[rows]] > 1]
+    _, renumbered = np.unique(track[rows], return_inverse=True)
+    whitening = whitening_of(_VARIANCE_FLOOR * np.eye(2) + _COVARIANCE_GAIN * covariances[rows])
+    return Tracks(renumbered, view[rows], pixels[rows], whitening)

@@ -1,4 +1,4 @@
-"""What a video's file states beyond what OpenCV tells."""
+"""What a video's container (MP4's boxes, or Matroska's EBML) states beyond what OpenCV tells."""
 
 import io
 import math
@@ -56,6 +56,7 @@ def _is_mirrored(file: BinaryIO) -> bool:
 
 
 def _reflects(track_header: bytes) -> bool:
+    """Whether the display matrix, with rows from (a, b) and (c, d), has a negative determinant."""
     a, b, _, c, d = struct.unpack_from(">5i", track_header, _MATRIX[track_header[0]])
     return bool(a * d < b * c)
 

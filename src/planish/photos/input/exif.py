@@ -8,7 +8,7 @@ from numbers import Real
 
 from PIL import ExifTags, Image
 
-_FILM_DIAGONAL = math.hypot(36, 24)
+_FILM_DIAGONAL = math.hypot(36, 24)  # millimetres
 # In each FocalPlaneResolutionUnit. EXIF has the inch and the centimetre, and TIFF/EP adds the rest.
 _MILLIMETRES = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}
 _INCH = 2
@@ -57,12 +57,16 @@ class Exif:
         return tuple(str(self.tags.get(name)) for name in _LENS_TAGS)
 
     def focal(self, width: int, height: int) -> float | None:
-        """In the pixels of a photo of that size."""
+        """The focal length in the pixels of a photo of that size, or None if it is implausible.
+
+        It comes from the 35 mm equivalent, or else from the lens's millimetres and the sensor's
+        resolution.
+        """
         focal = self._number("FocalLengthIn35mmFilm") / _FILM_DIAGONAL * math.hypot(width, height)
-        taken = max(self._number("ExifImageWidth"), self._number("ExifImageHeight"))
-        if not focal and taken:
+        stored_side = max(self._number("ExifImageWidth"), self._number("ExifImageHeight"))
+        if not focal and stored_side:
             unit = int(self._number("FocalPlaneResolutionUnit") or _INCH)
             focal = self._number("FocalLength") * self._number("FocalPlaneXResolution")
             focal /= _MILLIMETRES.get(unit, math.inf)
-            focal *= max(width, height) / taken
+            focal *= max(width, height) / stored_side
         return focal if 0.1 < focal / max(width, height) < 100 else None

@@ -1,4 +1,4 @@
-"""Eight bits from samples of any depth."""
+"""Inferring the white level of samples of any bit depth, and scaling them to eight bits."""
 
 import numpy as np
 
@@ -11,6 +11,7 @@ _OUTLIERS = 0.01  # the share of floats that may lie below black, and above whit
 _UNDERSHOOT, _OVERSHOOT = -0.1, 1.1  # of white, which resampling and sharpening reach
 _HIGHLIGHTS = 2  # floats from 0 to 1 stay below this
 _DARKEST = 16  # floats from 0 to 255 reach at least this
+_WIDENING_FACTORS = (257, 256)  # from 8 bits to 16: by repeating the byte, or by shifting it
 
 
 def white_level(samples: Array, source: str) -> int:
@@ -39,7 +40,7 @@ def remarks_on(white: int | None) -> list[str]:
 
 def _is_widened(samples: Array) -> bool:
     """Whether they are bytes that were scaled up to 16 bits, and so are merely dark."""
-    return not (samples % 257).any() or not (samples % 256).any()
+    return any(not (samples % factor).any() for factor in _WIDENING_FACTORS)
 
 
 def as_bytes(samples: Array, white: int) -> Array:

@@ -14,7 +14,7 @@ from planish.photos.input.exif import Exif
 from planish.photos.input.levels import remarks_on
 from planish.photos.input.stills import Encoding
 
-_SMALLEST, _NARROWEST = 64, 8  # pixels on a side; longer side over shorter
+_MIN_SIDE, _MAX_ASPECT = 64, 8  # pixels on a side; longer side over shorter
 
 
 @dataclass
@@ -56,33 +56,33 @@ class Photo:
     def _of_image(
         cls, image: Image.Image, path: Path, name: str, source: str, page: int = 0
     ) -> "Photo":
-        exif, paged = Exif.of(image), image.format == "TIFF"
+        exif, is_tiff = Exif.of(image), image.format == "TIFF"
         white = stills.white_of(image, path, source)
         # TIFF's decoders turn the picture themselves.
-        encoding = Encoding(page, 1 if paged else exif.orientation, white)
+        encoding = Encoding(page, 1 if is_tiff else exif.orientation, white)
         size, remarks = encoding.upright_size(image.size), remarks_on(white)
         if exif.damaged:
             remarks.append("the EXIF is damaged, so the orientation and the lens may be lost")
-        if not paged and (count := stills.picture_count(image)) > 1:
+        if not is_tiff and (count := stills.picture_count(image)) > 1:
             remarks.append(f"only one of the {count} pictures in the file is used")
         lens, focal, profile = exif.lens, exif.focal(*size), stills.rgb_profile(image)
         return cls(name, source, path, size, lens, focal, profile, path, encoding, remarks)
 
     def __post_init__(self) -> None:
-        if min(self.size) < _SMALLEST or max(self.size) > _NARROWEST * min(self.size):
+        if min(self.size) < _MIN_SIDE or max(self.size) > _MAX_ASPECT * min(self.size):
             raise ReadError(
                 f"{self.source} is {self.size[0]} x {self.size[1]} pixels. A photo needs "
-                f"{_SMALLEST} on each side, and is at most {_NARROWEST} times as long as wide"
+                f"{_MIN_SIDE} on each side, and is at most {_MAX_ASPECT} times as long as wide"
             )
 
-    def fitted(self, longer: int) -> tuple[int, int]:
-        """The size at which the longer side is `longer`."""
-        width, height = (round(side * longer / max(self.size)) for side in self.size)
+    def fitted(self, longer_side: int) -> tuple[int, int]:
+        """The size at which the longer side is `longer_side`."""
+        width, height = (round(side * longer_side / max(self.size)) for side in self.size)
         return width, height
 
-    def within(self, longer: int) -> tuple[int, int]:
+    def within(self, longer_side: int) -> tuple[int, int]:
         """`fitted`, but never enlarged."""
-        return self.fitted(min(max(self.size), longer))
+        return self.fitted(min(max(self.size), longer_side))
 
     def pixels(self, size: tuple[int, int] | None = None) -> tuple[Array, Array | None]:
         """[H, W, 3] RGB bytes at that size or in full, and the opacity if any is lacking."""
@@ -96,6 +96,7 @@ class Photo:
 
 
 def resized(image: Array, size: tuple[int, int]) -> Array:
+    """To that width and height: by area averaging if it shrinks, and otherwise bicubically."""
     if image.shape[1::-1] == size:
         return image
     shrinks = size[0] < image.shape[1]

@@ -1,4 +1,4 @@
-"""Sharp, well-spread frames of a video."""
+"""Keyframe selection: the sharpest frame in each stretch of equal optical flow."""
 
 import os
 from collections.abc import Iterator
@@ -18,24 +18,24 @@ SUFFIXES = (
     *(".3g2", ".3gp", ".avi", ".flv", ".m2t", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg"),
     *(".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv"),
 )
-_FEWEST, _MOST = 12, 100  # frames, unless a number is asked for
-_STRIDE = 0.1  # of the picture's longer side, by which it moves between frames
-_JUDGED_SIDE = 320
-_COMBED = 1.1  # the difference between adjacent rows, over that between rows of one field
+_MIN_FRAMES, _MAX_FRAMES = 12, 100  # frames, unless a number is asked for
+_KEYFRAME_MOTION = 0.1  # of the picture's longer side, by which it moves between frames
+_ANALYSIS_SIDE = 320
+_COMB_RATIO = 1.1  # the difference between adjacent rows, over that between rows of one field
 _COMB_STEP = 8  # columns between those that are tested for it
-_MOST_STRETCH = 4  # the longer side of a pixel over its shorter
+_MAX_PIXEL_ASPECT = 4  # the longer side of a pixel over its shorter
 _RETRIES = 100  # after a frame that cannot be decoded, to tell damage from the end
 
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # FFmpeg would print its complaints
 
 
 def frames_of(path: Path, count: int | None = None) -> list[Photo]:
-    """The video is cut into stretches of equal motion, and the sharpest frame of each is taken."""
+    """`count` keyframes, or a number that suits the video's motion."""
     video, sharpness, motion, before = _Video(path, Container.of(path)), [], [], None
     for capture in video.frames():
         frame = video.picture(capture)
         width, height = (
-            max(round(side * _JUDGED_SIDE / max(frame.shape)), 1) for side in frame.shape[1::-1]
+            max(round(side * _ANALYSIS_SIDE / max(frame.shape)), 1) for side in frame.shape[1::-1]
         )
         grey = resized(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY), (width, height))
         sharpness.append(_sharpness(grey))
@@ -51,12 +51,7 @@ def frames_of(path: Path, count: int | None = None) -> list[Photo]:
         )
         if len(motion) > 1:  # the last may be decoded only in part
             del sharpness[-1], motion[-1]
-    travelled = np.cumsum(np.array(motion) + 1e-5)
-    count = count or int(np.clip(travelled[-1] / _STRIDE, _FEWEST, _MOST))
-    stretch, place = np.divmod(travelled / travelled[-1] * (count - 1e-9), 1)
-    merit = np.array(sharpness) * (1 - 1.5 * (place - 0.5) ** 2)  # not both sides of one cut
-    chosen = {int(np.where(stretch == each, merit, -1).argmax()) for each in np.unique(stretch)}
-    chosen = set(range(len(motion))) if count >= len(motion) else chosen
+    chosen = _keyframes(np.array(sharpness), np.array(motion), count)
 
     photos = []
     for index, capture in enumerate(video.frames()):
@@ -67,6 +62,18 @@ def frames_of(path: Path, count: int | None = None) -> list[Photo]:
             size, lens = (width, height), (str(path),)
             photos.append(Photo(name, source, content, size, lens, file=path, remarks=remarks))
     return photos
+
+
+def _keyframes(sharpness: Array, motion: Array, count: int | None) -> set[int]:
+    """The chosen frames' numbers, from each frame's sharpness and its motion since the last."""
+    travelled = np.cumsum(motion + 1e-5)  # so that a still video is cut evenly
+    count = count or int(np.clip(travelled[-1] / _KEYFRAME_MOTION, _MIN_FRAMES, _MAX_FRAMES))
+    if count >= len(motion):
+        return set(range(len(motion)))
+    stretch, fraction = np.divmod(travelled / travelled[-1] * (count - 1e-9), 1)
+    # The middle of a stretch is favoured, so that two keyframes do not lie side by side.
+    score = sharpness * (1 - 1.5 * (fraction - 0.5) ** 2)
+    return {int(np.where(stretch == each, score, -1).argmax()) for each in np.unique(stretch)}
 
 
 @dataclass
@@ -102,7 +109,7 @@ class _Video:
             frame = _top_field(frame)
         wide, high = (capture.get(side) for side in (cv2.CAP_PROP_SAR_NUM, cv2.CAP_PROP_SAR_DEN))
         if wide > 0 and high > 0:
-            if not 1 / _MOST_STRETCH <= wide / high <= _MOST_STRETCH:
+            if not 1 / _MAX_PIXEL_ASPECT <= wide / high <= _MAX_PIXEL_ASPECT:
                 raise ReadError(
                     f"{self.path} states pixels of {wide:g}:{high:g}, which is not real"
                 )
@@ -116,7 +123,7 @@ def _is_combed(frame: Array) -> bool:
     """Whether the rows alternate between two moments. A converted file often does not say so."""
     rows = frame[:, ::_COMB_STEP, 1].astype(np.int16)
     adjacent, same_field = (np.abs(rows[2:] - other).sum() for other in (rows[1:-1], rows[:-2]))
-    return bool(adjacent > _COMBED * same_field)
+    return bool(adjacent > _COMB_RATIO * same_field)
 
 
 def _top_field(frame: Array) -> Array:
@@ -135,14 +142,18 @@ def _with_square_pixels(frame: Array, aspect: float) -> Array:
 
 
 def _sharpness(grey: Array) -> float:
-    """The gradient's energy in its weakest direction, which is along any streak."""
+    """The structure tensor's smaller eigenvalue: the gradient's energy along any streak."""
     gradient = np.reshape(cv2.spatialGradient(grey), (2, -1)).astype(np.float32)
     return float(np.linalg.eigvalsh(gradient @ gradient.T)[0])
 
 
 def _motion(before: Array, after: Array) -> float:
-    corners = cv2.goodFeaturesToTrack(before, 60, 0.01, 12)
+    """The median Lucas-Kanade flow of corners between two grey frames, in longer sides."""
+    corners = cv2.goodFeaturesToTrack(before, maxCorners=60, qualityLevel=0.01, minDistance=12)
     if corners is None:
         return 0
     moved = cv2.calcOpticalFlowPyrLK(before, after, corners, corners.copy(), winSize=(15, 15))[0]
-    return min(float(np.median(np.linalg.norm(moved - corners, axis=-1))) / _JUDGED_SIDE, _STRIDE)
+    return min(
+        float(np.median(np.linalg.norm(moved - corners, axis=-1))) / _ANALYSIS_SIDE,
+        _KEYFRAME_MOTION,
+    )

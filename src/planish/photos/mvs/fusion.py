@@ -1,4 +1,4 @@
-"""One coloured cloud from the views' depth maps."""
+"""Depth-map fusion: back-project each view, less the points that an earlier view has given."""
 
 from collections.abc import Sequence
 
@@ -6,21 +6,23 @@ import numpy as np
 
 from planish.geometry.cloud import Cloud
 from planish.io.names import COLOURS
-from planish.photos.camera import Shot
+from planish.photos.camera import RgbdImage
 
-_SAME = 0.02  # the share of depth within which two views show one point
-_RECENT = 16  # the nearest earlier views, whose points are not given again
+_DEPTH_TOLERANCE = 0.02  # the share of depth within which two views show one point
+_NEIGHBOURS = 16  # the nearest earlier views, whose points are not given again
 
 
-def fuse(shots: Sequence[Shot]) -> Cloud:
-    """A point for each pixel with a depth, unless an earlier view has given it."""
+def fuse(rgbds: Sequence[RgbdImage]) -> Cloud:
+    """One coloured cloud, in the world's frame."""
     points, colours = [], []
-    places = np.array([shot.camera.centre + shot.camera.rotation[2] for shot in shots])
-    for index, shot in enumerate(shots):
-        known = shot.depth > 0
-        own, colour = shot.camera.lift(shot.depth)[known], shot.image[known]
-        for other in np.linalg.norm(places[:index] - places[index], axis=1).argsort()[:_RECENT]:
-            new = ~shots[other].camera.sees(own, shots[other].depth, _SAME)[1]
+    # Views are neighbours if the points one unit ahead of their cameras are.
+    targets = np.array([rgbd.camera.centre + rgbd.camera.rotation[2] for rgbd in rgbds])
+    for index, rgbd in enumerate(rgbds):
+        known = rgbd.depth > 0
+        own, colour = rgbd.camera.lift(rgbd.depth)[known], rgbd.image[known]
+        distances = np.linalg.norm(targets[:index] - targets[index], axis=1)
+        for other in distances.argsort()[:_NEIGHBOURS]:
+            new = ~rgbds[other].camera.visible(own, rgbds[other].depth, _DEPTH_TOLERANCE)[1]
             own, colour = own[new], colour[new]
         points.append(own)
         colours.append(colour)

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import cv2
 import safetensors
@@ -15,12 +16,12 @@ from planish.core.errors import ModelError, system_errors
 from planish.core.files import as_path
 from planish.photos.camera import Camera
 from planish.photos.networks.da3 import CameraHead, DenseHead, camera_from_rays, decoded_camera
-from planish.photos.networks.encoder import PATCH, Build, Encoder, Features
+from planish.photos.networks.encoder import PATCH, Encoder, EncoderConfig, EncoderOutput, Latent
 from planish.photos.networks.published import DEFAULT, PUBLISHED, WEIGHTS
 from planish.photos.networks.tensors import as_tensor, crc_of
 
 _LEVELS = {12: (5, 7, 9, 11), 24: (11, 15, 19, 23), 40: (19, 27, 33, 39)}  # by number of blocks
-_SIDES = {False: 448, True: 504}  # of the longer side, without and with geometry heads
+_INPUT_SIDES = {False: 448, True: 504}  # of the longer side, without and with geometry heads
 
 # Published names, as patterns, and ours. An empty replacement marks what affects no output.
 _RENAMES = {
@@ -42,6 +43,12 @@ _RENAMES = {
 }
 
 
+class PredictedView(NamedTuple):
+    camera: Camera  # at the size of the maps
+    depth: Array  # [H, W] z
+    confidence: Array  # [H, W] from 1 up
+
+
 class Backbone(nn.Module):
     """Its size is read from the shapes of `weights`."""
 
@@ -49,9 +56,9 @@ class Backbone(nn.Module):
         super().__init__()
         self.name, own = name, _renamed(weights)
         with torch.device("meta"):
-            self.encoder = Encoder(_build(own))
+            self.encoder = Encoder(_config_of(own))
             self.head = self.cam_dec = None
-            if self.encoder.build.crossing:
+            if self.encoder.config.cross_view_start:
                 stages = [len(own[f"head.projects.{k}.weight"]) for k in range(4)]
                 width = len(own["head.scratch.layer1_rn.weight"])
                 self.head = DenseHead(self.encoder.channels, width, stages)
@@ -73,12 +80,26 @@ class Backbone(nn.Module):
         return identity["fingerprint"] == self.fingerprint
 
     @property
-    def knows_geometry(self) -> bool:
+    def predicts_geometry(self) -> bool:
         return self.head is not None
 
-    def prepare(self, image: Array, longer: int = 0) -> Tensor:
-        """Scaled as for a photo whose longer side is `longer`, and then to whole patches."""
-        scale = _SIDES[self.knows_geometry] / (longer or max(image.shape))
+    def tokens(
+        self,
+        images: Sequence[Array],
+        blocks: int,
+        reference: int | None = None,
+        longer_side: int = 0,
+    ) -> Latent:
+        """The tokens of [H, W, 3] bytes after `blocks` blocks of the encoder.
+
+        An image that is a crop is scaled as its whole photo of `longer_side` pixels would be.
+        """
+        prepared = [self._prepare(image, longer_side) for image in images]
+        return self.encoder.start(prepared, blocks, reference)
+
+    def _prepare(self, image: Array, longer_side: int) -> Tensor:
+        """[3, H, W] from 0 to 1: resized to the encoder's scale, and then to whole patches."""
+        scale = _INPUT_SIDES[self.predicts_geometry] / (longer_side or max(image.shape))
         fitted = [max(round(side * scale), 1) for side in image.shape[1::-1]]
         for size in (fitted, [max(int(side / PATCH + 0.5), 2) * PATCH for side in fitted]):
             grows = size[0] > image.shape[1] or size[1] > image.shape[0]
@@ -87,14 +108,16 @@ class Backbone(nn.Module):
             )
         return as_tensor(image)
 
-    def geometry(self, features: Features) -> tuple[Camera, Array, Array]:
-        """A view's camera, fitted to its rays as in GARD, its depth and the depth's confidence."""
+    def geometry(self, features: EncoderOutput) -> PredictedView:
+        """Run the heads on one view. As in GARD, its camera is fitted to the predicted rays."""
         assert self.head and self.cam_dec
-        depth, confidence, rays, trust = (x.cpu().numpy() for x in self.head(features.levels))
+        depth, confidence, rays, ray_confidence = (
+            x.cpu().numpy() for x in self.head(features.levels)
+        )
         height, width = depth.shape
-        if not (camera := camera_from_rays(rays, trust, width, height)):
+        if not (camera := camera_from_rays(rays, ray_confidence, width, height)):
             camera = decoded_camera(self.cam_dec(features.camera).cpu().numpy(), width, height)
-        return camera, depth, confidence
+        return PredictedView(camera, depth, confidence)
 
 
 def load_backbone(name: str | os.PathLike[str] = DEFAULT) -> Backbone:
@@ -115,6 +138,7 @@ def load_backbone(name: str | os.PathLike[str] = DEFAULT) -> Backbone:
 
 
 def _renamed(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The published weights under our names, with query, key and value joined as `qkv`."""
     own = {}
     for name, tensor in weights.items():
         for pattern, replacement in _RENAMES.items():
@@ -127,8 +151,10 @@ def _renamed(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return own
 
 
-def _build(weights: Mapping[str, Tensor]) -> Build:
+def _config_of(weights: Mapping[str, Tensor]) -> EncoderConfig:
     blocks = sum(name.endswith("ls1.gamma") for name in weights)
     late = [i for i in range(blocks) if f"encoder.blocks.{i}.attn.q_norm.weight" in weights]
     width, gated = len(weights["encoder.norm.weight"]), "encoder.blocks.0.mlp.w3.bias" in weights
-    return Build(width, blocks, min(late, default=None), _LEVELS[blocks] if late else (), gated)
+    return EncoderConfig(
+        width, blocks, min(late, default=None), _LEVELS[blocks] if late else (), gated
+    )

@@ -1,4 +1,7 @@
-"""The RGB decoder: the restored photo, from the restored features and the first guess."""
+"""GARD's RGB decoder, as a small U-Net that corrects the pre-deblurred photo.
+
+Unlike the paper's it sees pixels too. The denoised features enter as a few channels of hints.
+"""
 
 from collections.abc import Sequence
 
@@ -7,25 +10,26 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from planish.photos.networks.descriptors import standardised
+from planish.photos.networks.tensors import uncentre
 from planish.photos.networks.unet import UNet
 
-_HINTS = 7
+PIXEL_CHANNELS, _HINTS = 9, 7  # channels of `decoder_input`, and of hints
 
 
-class Decoder(nn.Module):
+class RgbDecoder(nn.Module):
     def __init__(self, channels: int, widths: Sequence[int] = (32, 48, 64)) -> None:
         super().__init__()
         self.read = nn.Conv2d(4 * channels, 16 * _HINTS, 1)
-        self.network = UNet(9 + _HINTS, 3, widths)
+        self.network = UNet(PIXEL_CHANNELS + _HINTS, 3, widths)
 
     def hints(self, levels: Tensor) -> Tensor:
-        """[n, 7, 4 rows, 4 columns]: what the four levels say about the picture."""
+        """[n, 7, 4 rows, 4 columns] a linear map of [n, 4, channels, rows, columns] levels."""
         return functional.pixel_shuffle(self.read(standardised(levels)).float(), 4) / 2
 
-    def forward(self, review: Tensor, hints: Tensor) -> Tensor:
-        """[n, 3, H, W] from batches of `deblurrer.review` and of hints at the same size."""
-        return 0.5 + (review[:, :3] + 0.25 * self.network(torch.cat([review, hints], 1))) / 4
+    def forward(self, pixels: Tensor, hints: Tensor) -> Tensor:
+        """[n, 3, H, W] from 0 to 1, from batches of `decoder_input` and of hints at that size."""
+        return uncentre(pixels[:, :3] + 0.25 * self.network(torch.cat([pixels, hints], 1)))
 
 
-def stretched(hints: Tensor, size: Sequence[int]) -> Tensor:
+def upsample_hints(hints: Tensor, size: Sequence[int]) -> Tensor:
     return functional.interpolate(hints, tuple(size), mode="bilinear")

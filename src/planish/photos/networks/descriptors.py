@@ -1,4 +1,4 @@
-"""What views are matched by: a descriptor for each patch, and one for each cell of 4 x 4 pixels."""
+"""The descriptor heads for coarse-to-fine matching. Both give unit vectors."""
 
 from collections.abc import Sequence
 
@@ -6,12 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from planish.photos.features.look import CELL
+from planish.photos.features.view_features import CELL
 from planish.photos.networks.unet import Residual, UNet
 
 
-class Matcher(nn.Module):
-    """Says which patch of another view a patch is, from the encoder's four levels."""
+class CoarseDescriptor(nn.Module):
+    """One descriptor for each patch, from the encoder's four levels."""
 
     def __init__(self, channels: int, width: int = 192, size: int = 128) -> None:
         super().__init__()
@@ -24,12 +24,12 @@ class Matcher(nn.Module):
         return functional.normalize(x.float(), dim=1)
 
 
-class Tracker(nn.Module):
-    """Says where in that patch, from the pixels of the first guess."""
+class FineDescriptor(nn.Module):
+    """One descriptor for each cell of 4 x 4 pixels, from the pre-deblurred photo."""
 
     def __init__(self, widths: Sequence[int] = (24, 64, 96, 128), size: int = 64) -> None:
         super().__init__()
-        self.network = UNet(3, size, widths, CELL, gain=1, steady=True)
+        self.network = UNet(3, size, widths, CELL, gain=1, for_descriptors=True)
 
     def forward(self, images: Tensor) -> Tensor:
         """[n, size, H / 4, W / 4] from [n, 3, H, W]."""
@@ -39,6 +39,6 @@ class Tracker(nn.Module):
 
 
 def standardised(levels: Tensor) -> Tensor:
-    """[n, 4 channels, rows, columns], with each level of each patch at unit size."""
+    """[n, 4 channels, rows, columns]: each level RMS-normalised over its channels, and joined."""
     size = torch.linalg.vector_norm(levels.float(), dim=2, keepdim=True) / levels.shape[2] ** 0.5
     return (levels / (size + 1e-6)).flatten(1, 2)

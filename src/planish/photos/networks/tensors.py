@@ -18,7 +18,17 @@ def as_tensor(image: Array) -> Tensor:
 
 
 def as_image(tensor: Tensor) -> Array:
+    """[3, H, W] values from 0 to 1 as [H, W, 3] bytes."""
     return (tensor * 255).round().clamp(0, 255).byte().permute(1, 2, 0).contiguous().cpu().numpy()
+
+
+def centre(image: Tensor) -> Tensor:
+    """Values from 0 to 1 as the networks on pixels take them, from -2 to 2."""
+    return 4 * image - 2
+
+
+def uncentre(values: Tensor) -> Tensor:
+    return 0.5 + values / 4
 
 
 def device_of(network: nn.Module) -> torch.device:

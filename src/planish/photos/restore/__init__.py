@@ -1,1 +1,1 @@
-"""Measuring the blur of one photo, and undoing it."""
+"""Blind deblurring of one photo: estimating its point spread function (PSF), and deconvolving."""

@@ -1,4 +1,9 @@
-"""A first sharp guess at a photo, from its own pixels alone."""
+"""Non-blind deblurring: a U-Net removes the ringing and the noise of Wiener deconvolution.
+
+The scheme is that of Schuler et al., "A Machine Learning Approach for Non-blind Image
+Deconvolution" (2013). Images are [3, H, W], from 0 to 1. Fixed gains bring inputs to about unit
+size.
+"""
 
 from collections.abc import Sequence
 
@@ -6,39 +11,40 @@ import torch
 from torch import Tensor, nn
 
 from planish.core.arrays import Array
-from planish.photos.networks.tensors import as_image, as_tensor
+from planish.photos.networks.tensors import as_image, as_tensor, centre, uncentre
 from planish.photos.networks.unet import UNet
-from planish.photos.restore.deconvolution import Blur, deconvolved, unexplained
+from planish.photos.restore.deconvolution import Psf, deconvolved_residual, wiener_deconvolve
 
-_DAMPINGS = (5e-3, 4e-4)  # a safe deconvolution, and a bold one
+_STRONG, _WEAK = 5e-3, 4e-4  # regularisations of the Wiener filter
+_CHANNELS = 14
 
 
 class Deblurrer(nn.Module):
-    """Removes the ringing and the noise of deconvolution, and backs off where it was wrong."""
-
     def __init__(self, widths: Sequence[int] = (32, 64, 96, 128)) -> None:
         super().__init__()
-        self.network = UNet(14, 3, widths)
+        self.network = UNet(_CHANNELS, 3, widths)
 
-    def forward(self, evidence: Tensor) -> Tensor:
-        """[n, 3, H, W] from a batch of `evidence`."""
-        return 0.5 + (evidence[:, :3] + 0.5 * self.network(evidence)) / 4
+    def forward(self, inputs: Tensor) -> Tensor:
+        """[n, 3, H, W] from a batch of `deblurrer_input`: the first image there, corrected."""
+        return uncentre(inputs[:, :3] + 0.5 * self.network(inputs))
 
-    def first_guess(self, photo: Array, blur: Blur, trust: float) -> Array:
-        """[H, W, 3] bytes from the same."""
-        return as_image(self(evidence(as_tensor(photo), blur, trust)[None])[0])
-
-
-def evidence(image: Tensor, blur: Blur, trust: float) -> Tensor:
-    """[14, H, W]: two deconvolutions of `image`, the image itself, and what the blur is."""
-    safe, bold = deconvolved(image, blur, _DAMPINGS)
-    turn = complex(blur.x, blur.y) ** 2 / (blur.length**2 + 9)
-    facts = [turn.real, turn.imag, blur.length**0.5 / 5 - 1, blur.softness / 2, 2 * trust - 1]
-    planes = torch.tensor(facts)[:, None, None].expand(-1, *image.shape[1:])
-    return torch.cat([4 * safe - 2, 8 * (bold - safe), 6 * (image - safe), planes])
+    def deblur(self, photo: Array, psf: Psf, confidence: float) -> Array:
+        """[H, W, 3] bytes from the same. `confidence` is the probability that the PSF is right."""
+        return as_image(self(deblurrer_input(as_tensor(photo), psf, confidence)[None])[0])
 
 
-def review(image: Tensor, guess: Tensor, blur: Blur) -> Tensor:
-    """[9, H, W]: the first guess, what it fails to explain of `image`, and `image`."""
-    missing = unexplained(image, guess, blur, _DAMPINGS[1])
-    return torch.cat([4 * guess - 2, 12 * missing, 6 * (image - guess)])
+def deblurrer_input(image: Tensor, psf: Psf, confidence: float) -> Tensor:
+    """[14, H, W]: a smooth deconvolution, how a sharp one and `image` differ from it, the PSF."""
+    smooth, sharp = wiener_deconvolve(image, psf, (_STRONG, _WEAK))
+    # The doubled angle, since d and -d are one streak. It fades below a length of 3 pixels.
+    direction = complex(psf.x, psf.y) ** 2 / (psf.length**2 + 3**2)
+    length, softness = psf.length**0.5 / 5 - 1, psf.softness / 2
+    scalars = torch.tensor([direction.real, direction.imag, length, softness, 2 * confidence - 1])
+    planes = scalars[:, None, None].expand(-1, *image.shape[1:])
+    return torch.cat([centre(smooth), 8 * (sharp - smooth), 6 * (image - smooth), planes])
+
+
+def decoder_input(image: Tensor, deblurred: Tensor, psf: Psf) -> Tensor:
+    """[9, H, W]: `deblurred`, its deconvolved residual, and how `image` differs from it."""
+    residual = deconvolved_residual(image, deblurred, psf, _WEAK)
+    return torch.cat([centre(deblurred), 12 * residual, 6 * (image - deblurred)])

@@ -1,7 +1,16 @@
-"""Bundle adjustment: Levenberg-Marquardt on a Cauchy loss, with the points eliminated.
+"""Bundle adjustment: Levenberg-Marquardt on a Cauchy loss, with the Schur complement.
 
-A blurred sighting is far less certain along its streak than across it. The adjusters of PoseLib and
-COLMAP take no covariance for a sighting, which is why this one exists.
+See Triggs et al., "Bundle Adjustment: A Modern Synthesis" (2000). With the Jacobians J_c and J_p of
+the residuals r by cameras and points, the normal equations are
+
+    [U   W] [dc]     [g_c]      U = J_cᵀ J_c,  W = J_cᵀ J_p,  g_c = J_cᵀ r,
+    [Wᵀ  V] [dp] = - [g_p]      V = J_pᵀ J_p,                 g_p = J_pᵀ r.
+
+V has one 3 x 3 block L Lᵀ for each point. Eliminating the points leaves the reduced camera system S
+dc = -(g_c - W V⁻¹ g_p), with S = U - W V⁻¹ Wᵀ. Back-substitution gives dp = -V⁻¹ (g_p + Wᵀ dc).
+
+Residuals are whitened by each observation's covariance, since motion blur makes it far less certain
+along the streak than across it. The adjusters of PoseLib and COLMAP take no such covariance.
 """
 
 from typing import Any
@@ -14,238 +23,339 @@ from planish.core.jit import inline, kernel
 from planish.core.simd import load_eight, peek, store
 from planish.photos.camera import rigid
 from planish.photos.features.tracks import Tracks
-from planish.photos.sfm.rig import Rig, in_frame, miss
+from planish.photos.input.intrinsics import DISTORTION, LOG_FOCAL
+from planish.photos.projection import FX, FY, K1, radial_factor, to_camera_frame
+from planish.photos.sfm.state import SfmState, whitened_residual
 
-_OWN = 8  # unknowns of a view: turn, shift, log focal length and k1
-_CAUCHY = 1.0  # in standard deviations
-_LEAST_GAIN = 3e-4  # the share of the cost that a round must save for another to follow
-_BEHIND = 10.0  # the cost of a point behind its camera
+# A view's parameters: a rotation vector and a translation, both in the camera's frame, and then
+# its lens's log focal length and k1. Eight of them fill one SIMD vector.
+_POSE, _CAMERA = 6, 8
+_ROTATION, _TRANSLATION, _INTRINSICS = slice(0, 3), slice(3, _POSE), slice(_POSE, _CAMERA)
+
+_CAUCHY_SCALE = 1.0  # in standard deviations
+_CHEIRALITY_COST = 10.0  # of an observation whose point lies behind the camera
+_FUNCTION_TOLERANCE = 3e-4  # the relative decrease of the cost below which iteration stops
+_FIRST_DAMPING, _MIN_DAMPING = 1e-8, 1e-10
+_DAMPING_FALL, _DAMPING_RISE = 10, 50  # after an accepted step, and after a rejected one
+_GAUGE_DAMPING = 1e-6  # keeps S invertible, although the world's frame and scale are free
 
 
-def adjust(
-    rig: Rig,
+def bundle_adjust(
+    state: SfmState,
     tracks: Tracks,
-    rounds: int,
-    most: int | None = None,
-    free: int = 2,
-    shifts: bool = True,
+    iterations: int,
+    max_tracks: int | None = None,
+    refine_focal: bool = True,
+    refine_k1: bool = True,
+    refine_translation: bool = True,
 ) -> None:
-    """Improve `rig` on up to `most` tracks. The first `free` of focal length and k1 may change."""
-    chosen = np.flatnonzero(np.bincount(tracks.track, rig.fits, tracks.count) > 1)
-    chosen = chosen[:: -(-len(chosen) // most)] if most and len(chosen) else chosen
-    taken = np.zeros(tracks.count, bool)
-    taken[chosen] = True
-    rows = np.flatnonzero(rig.fits & taken[tracks.track])
+    """Refine the registered views, and up to `max_tracks` points, on their inliers. In place."""
+    chosen, rows = _select_tracks(state, tracks, max_tracks)
     starts = np.append(np.searchsorted(tracks.track[rows], chosen), len(rows))
-    seen = (starts, tracks.view[rows], tracks.pixels[rows], tracks.whitening[rows])
+    views = tracks.view[rows]
+    observations = (starts, views, tracks.pixels[rows], tracks.whitening[rows])
+    unknowns = _Unknowns(state, (refine_focal, refine_k1), refine_translation)
+    pivots = _mean_depths(state, views, state.points[tracks.track[rows]]) * refine_translation
 
-    views, lenses = np.flatnonzero(rig.posed), rig.lenses
-    moving = (lenses.doubt > 0) & (np.arange(2) < free)
-    stiffness = np.r_[np.zeros(6 * len(views)), lenses.doubt[moving] ** -2.0]
-    # Where each view's unknowns lie among all. Those that stay fixed go to one spare place.
-    spare = len(stiffness)
-    places, of_lens = np.full((len(rig.posed), _OWN), spare), np.full(moving.shape, spare)
-    places[views, :6] = np.arange(6 * len(views)).reshape(-1, 6)
-    of_lens[moving] = np.arange(6 * len(views), spare)
-    places[:, 3:6] = places[:, 3:6] if shifts else spare
-    places[:, 6:] = of_lens[lenses.of_view]
+    def cost_of(trial: SfmState, points: Array) -> float:
+        data = _robust_cost(*observations, trial.poses, trial.camera_parameters(), points)
+        return float(data + unknowns.prior_cost(trial))
 
-    def cost_of(state: Rig, points: Array) -> float:
-        prior = stiffness[6 * len(views) :] @ state.changes[moving] ** 2
-        return float(_cost(*seen, state.poses, state.optics(), points) + prior)
-
-    points, damping = rig.points[chosen], 1e-8
-    ahead = rig.poses[seen[1], 2]
-    depths = (ahead[:, :3] * rig.points[tracks.track[rows]]).sum(1) + ahead[:, 3]
-    counts, nearness = (np.bincount(seen[1], w, len(places)) for w in (None, 1 / np.abs(depths)))
-    reach = counts / (nearness + 1e-30) * shifts
-    cost = cost_of(rig, points)
-    links, roots, pulls = (
-        np.empty(s) for s in ((len(rows), 3, _OWN), (len(chosen), 3, 3), points.shape)
+    points, damping = state.points[chosen], _FIRST_DAMPING
+    cost = cost_of(state, points)
+    factors = (
+        np.empty((len(chosen), 3, 3)),
+        np.empty((len(rows), 3, _CAMERA)),
+        np.empty_like(points),
     )
-    index = places[:, None, :, None] * (spare + 1) + places[None, :, None, :]
-    for _ in range(rounds):
-        blocks, slope = np.zeros((len(places), len(places), _OWN, _OWN)), np.zeros(places.shape)
-        _reduce(*seen, rig.poses, rig.optics(), points, damping, blocks, slope, links, roots, pulls)
-        half = np.bincount(index.ravel(), blocks.ravel(), (spare + 1) ** 2).reshape(spare + 1, -1)
-        matrix = (half + half.T)[:spare, :spare] + np.diag(stiffness + 1e-6)
-        gradient = np.bincount(places.ravel(), slope.ravel(), spare + 1)[:spare]
-        gradient[6 * len(views) :] += stiffness[6 * len(views) :] * rig.changes[moving]
-        step = np.append(-np.linalg.solve(matrix, gradient), 0)
+    for _ in range(iterations):
+        cameras = (state.poses, state.camera_parameters())
+        half_schur, gradient = _eliminate_points(*observations, *cameras, points, damping, *factors)
+        camera_steps, lens_steps = unknowns.solve(half_schur, gradient, state)
+        trial, trial_points = state.copy(), points.copy()
+        trial.offsets += np.clip(lens_steps, -1, 1)
+        for view in np.flatnonzero(state.registered):
+            trial.poses[view] = _retract(camera_steps[view], pivots[view]) @ state.poses[view]
+        _back_substitute(starts, views, camera_steps, *factors, trial_points)
 
-        trial, moved = rig.copy(), points.copy()
-        trial.changes += np.clip(step[of_lens], -1, 1)
-        for view in views:
-            trial.poses[view] = _motion(step[places[view, :6]], reach[view]) @ rig.poses[view]
-        _follow(starts, seen[1], step[places], links, roots, pulls, moved)
-        saved = cost - cost_of(trial, moved)
-        if saved > 0:
-            rig.poses, rig.changes, points = trial.poses, trial.changes, moved
-            cost, damping = cost - saved, max(damping / 10, 1e-10)
-            if saved < _LEAST_GAIN * cost:
+        decrease = cost - cost_of(trial, trial_points)
+        if decrease > 0:
+            state.poses, state.offsets, points = trial.poses, trial.offsets, trial_points
+            cost, damping = cost - decrease, max(damping / _DAMPING_FALL, _MIN_DAMPING)
+            if decrease < _FUNCTION_TOLERANCE * cost:
                 break
         else:
-            damping *= 50
-    rig.points[chosen] = points
+            damping *= _DAMPING_RISE
+    state.points[chosen] = points
 
 
-def _motion(step: Array, reach: float) -> Array:
-    """A small turn and shift, made an orbit of the point `reach` ahead and a zoom towards it.
+def _select_tracks(state: SfmState, tracks: Tracks, max_tracks: int | None) -> tuple[Array, Array]:
+    """Evenly spaced tracks among those with two inliers or more, and the rows of their inliers."""
+    chosen = np.flatnonzero(np.bincount(tracks.track, state.inliers, tracks.count) > 1)
+    if max_tracks and len(chosen):
+        chosen = chosen[:: int(np.ceil(len(chosen) / max_tracks))]
+    is_chosen = np.zeros(tracks.count, bool)
+    is_chosen[chosen] = True
+    return chosen, np.flatnonzero(state.inliers & is_chosen[tracks.track])
 
-    To first order that is the same, but it follows the cost's curved valleys under a long lens.
+
+def _mean_depths(state: SfmState, views: Array, points: Array) -> Array:
+    """[views] the harmonic mean depth of the [n, 3] `points` that the [n] `views` observe."""
+    z_row, count = state.poses[views, 2], len(state.poses)
+    depths = (z_row[:, :3] * points).sum(1) + z_row[:, 3]
+    inverse_sums = np.bincount(views, 1 / np.abs(depths), count)
+    return np.bincount(views, minlength=count) / (inverse_sums + 1e-30)
+
+
+class _Unknowns:
+    """The columns of the reduced camera system: the registered poses, and then free intrinsics.
+
+    Views of one lens share its columns. All fixed parameters share one more, which is dropped.
     """
-    turn, pivot = cv2.Rodrigues(step[:3])[0], np.array([0, 0, reach])
-    shift = step[3:] + reach * np.array([step[1], -step[0], 0])
-    shift[2] = reach * np.expm1(np.clip(shift[2] / reach, -1, 1)) if reach else shift[2]
-    return rigid(turn, pivot - turn @ pivot + shift)
+
+    def __init__(
+        self, state: SfmState, refine_intrinsics: tuple[bool, bool], refine_translation: bool
+    ) -> None:
+        prior, pose_count = state.prior, _POSE * int(state.registered.sum())
+        self.free = (prior.sigma > 0) & refine_intrinsics  # [lenses, 2]
+        self.precision = prior.sigma[self.free] ** -2.0
+        self.count = fixed = pose_count + len(self.precision)
+        self.intrinsics = np.arange(pose_count, self.count)
+
+        self.of_lens = np.full(self.free.shape, fixed)
+        self.of_lens[self.free] = self.intrinsics
+        self.of_view = np.full((len(state.poses), _CAMERA), fixed)
+        self.of_view[state.registered, :_POSE] = np.arange(pose_count).reshape(-1, _POSE)
+        if not refine_translation:
+            self.of_view[:, _TRANSLATION] = fixed
+        self.of_view[:, _INTRINSICS] = self.of_lens[prior.lens_of_view]
+        rows, columns = self.of_view[:, None, :, None], self.of_view[None, :, None, :]
+        self.of_block_entry = (rows * (self.count + 1) + columns).ravel()
+
+    def prior_cost(self, state: SfmState) -> float:
+        return float(self.precision @ state.offsets[self.free] ** 2)
+
+    def solve(self, half_schur: Array, gradient: Array, state: SfmState) -> tuple[Array, Array]:
+        """Add the prior to the views' blocks, and solve. Gives [views, 8] and [lenses, 2] steps."""
+        size = self.count + 1
+        half = np.bincount(self.of_block_entry, half_schur.ravel(), size**2).reshape(size, size)
+        diagonal = np.full(self.count, _GAUGE_DAMPING)
+        diagonal[self.intrinsics] += self.precision
+        schur = (half + half.T)[:-1, :-1] + np.diag(diagonal)
+        gradient = np.bincount(self.of_view.ravel(), gradient.ravel(), size)[:-1]
+        gradient[self.intrinsics] += self.precision * state.offsets[self.free]
+        step = np.append(-np.linalg.solve(schur, gradient), 0)
+        return step[self.of_view], step[self.of_lens]
+
+
+def _retract(step: Array, pivot_depth: float) -> Array:
+    """The [4, 4] motion of a view's step, as an orbit about a pivot on its axis and a dolly to it.
+
+    To first order that is the plain rotation and translation, but it follows the cost's curved
+    valleys under a long lens.
+    """
+    omega, pivot = step[_ROTATION], np.array([0, 0, pivot_depth])
+    rotation = cv2.Rodrigues(omega)[0]
+    pivot_shift = step[_TRANSLATION] + pivot_depth * np.array([omega[1], -omega[0], 0])
+    if pivot_depth:
+        pivot_shift[2] = pivot_depth * np.expm1(np.clip(pivot_shift[2] / pivot_depth, -1, 1))
+    return rigid(rotation, pivot - rotation @ pivot + pivot_shift)
 
 
 @kernel
-def _cost(
+def _robust_cost(
     starts: Array,
     views: Array,
     pixels: Array,
     whitening: Array,
     poses: Array,
-    optics: Array,
+    parameters: Array,
     points: Array,
 ) -> float:
-    total = 0.0
+    """The sum of the Cauchy loss. Point p has the observations `starts[p]` to `starts[p + 1]`."""
+    cost = 0.0
     for p in range(len(points)):
         for row in range(starts[p], starts[p + 1]):
-            x, y, z = in_frame(poses, views[row], points[p, 0], points[p, 1], points[p, 2])
-            a, b = miss(optics, views[row], x / z, y / z, pixels, whitening, row)
-            total += _CAUCHY**2 * np.log1p((a * a + b * b) / _CAUCHY**2) if z > 0 else _BEHIND
-    return total
+            x, y, z = to_camera_frame(poses, views[row], points[p, 0], points[p, 1], points[p, 2])
+            a, b = whitened_residual(parameters, views[row], x / z, y / z, pixels, whitening, row)
+            loss = _CAUCHY_SCALE**2 * np.log1p((a * a + b * b) / _CAUCHY_SCALE**2)
+            cost += loss if z > 0 else _CHEIRALITY_COST
+    return cost
 
 
 @inline
-def _inverse_root(m: Array, out: Array) -> None:
-    """The inverse of the Cholesky factor of a 3 x 3 matrix."""
-    a = 1 / np.sqrt(m[0, 0])
-    b, c = m[1, 0] * a, m[2, 0] * a
-    d = 1 / np.sqrt(m[1, 1] - b * b)
-    e = (m[2, 1] - b * c) * d
-    f = 1 / np.sqrt(m[2, 2] - c * c - e * e)
-    out[0, 0], out[0, 1], out[0, 2] = a, 0, 0
-    out[1, 0], out[1, 1], out[1, 2] = -a * b * d, d, 0
-    out[2, 0], out[2, 1], out[2, 2] = a * f * (b * d * e - c), -d * e * f, f
+def _inverse_cholesky(m: Array, out: Array) -> None:
+    """L⁻¹, for the 3 x 3 matrix m = L Lᵀ."""
+    inverse_00 = 1 / np.sqrt(m[0, 0])
+    l10, l20 = m[1, 0] * inverse_00, m[2, 0] * inverse_00
+    inverse_11 = 1 / np.sqrt(m[1, 1] - l10 * l10)
+    l21 = (m[2, 1] - l10 * l20) * inverse_11
+    inverse_22 = 1 / np.sqrt(m[2, 2] - l20 * l20 - l21 * l21)
+    out[0, 0], out[0, 1], out[0, 2] = inverse_00, 0, 0
+    out[1, 0], out[1, 1], out[1, 2] = -inverse_00 * l10 * inverse_11, inverse_11, 0
+    out[2, 0] = inverse_00 * inverse_22 * (l10 * inverse_11 * l21 - l20)
+    out[2, 1], out[2, 2] = -inverse_11 * l21 * inverse_22, inverse_22
+
+
+@inline
+def _jacobians(
+    poses: Array,
+    view: int,
+    local: tuple[float, float, float],
+    k1: float,
+    a: float,
+    b: float,
+    j_camera: Array,
+    j_point: Array,
+) -> None:
+    """The [8] and [3] derivatives of the residual a s u + b s v + constant.
+
+    `local` is the point in the camera's frame, (u, v) its ray and s the radial factor.
+    """
+    x, y, z = local
+    u, v = x / z, y / z
+    s, radial = radial_factor(k1, u, v), a * u + b * v
+    dx = (a * s + 2 * k1 * u * radial) / z
+    dy = (b * s + 2 * k1 * v * radial) / z
+    dz = -dx * u - dy * v
+    j_camera[0], j_camera[1], j_camera[2] = y * dz - z * dy, z * dx - x * dz, x * dy - y * dx
+    j_camera[3], j_camera[4], j_camera[5] = dx, dy, dz
+    j_camera[_POSE + LOG_FOCAL] = radial * s
+    j_camera[_POSE + DISTORTION] = radial * (u * u + v * v)
+    for i in range(3):
+        j_point[i] = dx * poses[view, 0, i] + dy * poses[view, 1, i] + dz * poses[view, 2, i]
 
 
 @kernel
-def _reduce(
+def _eliminate_points(
     starts: Array,
     views: Array,
     pixels: Array,
     whitening: Array,
     poses: Array,
-    optics: Array,
+    parameters: Array,
     points: Array,
     damping: float,
-    blocks: Array,
-    slope: Array,
-    links: Array,
-    roots: Array,
-    pulls: Array,
-) -> None:
-    """The views' normal equations, as `blocks` plus their transpose, and what `_follow` needs."""
-    own, normal, pull = np.empty(_OWN), np.empty((3, 3)), np.empty(3)
-    point, squares = np.empty(3), np.zeros((len(poses), _OWN))
-    nothing = load_eight(squares, 0)
+    l_inverse: Array,
+    l_inverse_wt: Array,
+    l_inverse_g: Array,
+) -> tuple[Array, Array]:
+    """The damped reduced camera system, with the Cauchy loss's IRLS weights.
+
+    Gives [views, views, 8, 8] blocks H with S = H + Hᵀ, and the [views, 8] gradient g_c - W V⁻¹
+    g_p. For back-substitution it fills [points, 3, 3] L⁻¹, [observations, 3, 8] L⁻¹ Wᵀ and
+    [points, 3] L⁻¹ g_p.
+    """
+    count = len(poses)
+    half_schur = np.zeros((count, count, _CAMERA, _CAMERA))
+    gradient, u_diagonal = np.zeros((count, _CAMERA)), np.zeros((count, _CAMERA))
+    j_camera, j_point, v_block, g_point = (
+        np.empty(_CAMERA),
+        np.empty(3),
+        np.empty((3, 3)),
+        np.empty(3),
+    )
+    zeros = load_eight(u_diagonal, 0)
     for p in range(len(points)):
+        # Accumulate U, g_c, and this point's V, g_p and Wᵀ. L⁻¹ is applied to Wᵀ in place below.
         for i in range(3):
-            pull[i] = normal[i, 0] = normal[i, 1] = normal[i, 2] = 0
+            g_point[i] = v_block[i, 0] = v_block[i, 1] = v_block[i, 2] = 0
         for row in range(starts[p], starts[p + 1]):
             view = views[row]
             for i in range(3):
-                store(links, (3 * row + i) * _OWN, nothing)
-            x, y, z = in_frame(poses, view, points[p, 0], points[p, 1], points[p, 2])
+                store(l_inverse_wt, (3 * row + i) * _CAMERA, zeros)
+            x, y, z = to_camera_frame(poses, view, points[p, 0], points[p, 1], points[p, 2])
             if z <= 0:
                 continue
-            u, v, k1 = x / z, y / z, optics[view, 4]
-            errors = miss(optics, view, u, v, pixels, whitening, row)
-            weight = 1 / np.sqrt(1 + (errors[0] ** 2 + errors[1] ** 2) / _CAUCHY**2)
+            residuals = whitened_residual(parameters, view, x / z, y / z, pixels, whitening, row)
+            weight = 1 / np.sqrt(1 + (residuals[0] ** 2 + residuals[1] ** 2) / _CAUCHY_SCALE**2)
             for axis in range(2):
-                a = weight * whitening[row, axis, 0] * optics[view, 0]
-                b = weight * whitening[row, axis, 1] * optics[view, 1]
-                squared, outward, error = u * u + v * v, a * u + b * v, weight * errors[axis]
-                dx = (a * (1 + k1 * squared) + 2 * k1 * u * outward) / z
-                dy = (b * (1 + k1 * squared) + 2 * k1 * v * outward) / z
-                dz = -dx * u - dy * v
-                own[0], own[1], own[2] = y * dz - z * dy, z * dx - x * dz, x * dy - y * dx
-                own[3], own[4], own[5] = dx, dy, dz
-                own[6], own[7] = outward * (1 + k1 * squared), outward * squared
+                a = weight * whitening[row, axis, 0] * parameters[view, FX]
+                b = weight * whitening[row, axis, 1] * parameters[view, FY]
+                _jacobians(poses, view, (x, y, z), parameters[view, K1], a, b, j_camera, j_point)
+                residual, j_vector = weight * residuals[axis], load_eight(j_camera, 0)
                 for i in range(3):
-                    point[i] = (
-                        dx * poses[view, 0, i] + dy * poses[view, 1, i] + dz * poses[view, 2, i]
-                    )
-                all_own = load_eight(own, 0)
-                for i in range(3):
-                    pull[i] += point[i] * error
+                    g_point[i] += j_point[i] * residual
                     for j in range(3):
-                        normal[i, j] += point[i] * point[j]
-                    _add(links, 3 * row + i, all_own * point[i])
-                _add(slope, view, all_own * error)
-                _add(squares, view, all_own * all_own)
-                for i in range(_OWN):
-                    _add(blocks, (view * len(poses) + view) * _OWN + i, all_own * (own[i] / 2))
-        size = normal[0, 0] + normal[1, 1] + normal[2, 2]
+                        v_block[i, j] += j_point[i] * j_point[j]
+                    _add_row(l_inverse_wt, 3 * row + i, j_vector * j_point[i])
+                _add_row(gradient, view, j_vector * residual)
+                _add_row(u_diagonal, view, j_vector * j_vector)
+                block = (view * count + view) * _CAMERA
+                for i in range(_CAMERA):
+                    _add_row(half_schur, block + i, j_vector * (j_camera[i] / 2))
+
+        # Damp and factor V. The small terms keep a point without parallax solvable.
+        trace = v_block[0, 0] + v_block[1, 1] + v_block[2, 2]
         for i in range(3):
-            normal[i, i] += (0.1 * damping + 1e-7) * size + 1e-12
-        _inverse_root(normal, roots[p])
+            v_block[i, i] += (0.1 * damping + 1e-7) * trace + 1e-12
+        _inverse_cholesky(v_block, l_inverse[p])
         for i in range(3):
-            pulls[p, i] = (
-                roots[p, i, 0] * pull[0] + roots[p, i, 1] * pull[1] + roots[p, i, 2] * pull[2]
+            l_inverse_g[p, i] = (
+                l_inverse[p, i, 0] * g_point[0]
+                + l_inverse[p, i, 1] * g_point[1]
+                + l_inverse[p, i, 2] * g_point[2]
             )
+
+        # Subtract W V⁻¹ g_p, and W V⁻¹ Wᵀ for each pair of the point's observations.
         for row in range(starts[p], starts[p + 1]):
-            link = _link(links, row)
+            wt = _load_block(l_inverse_wt, row)
             for i in range(3):
-                rooted = _mix(link, roots, 9 * p + 3 * i, 1)
-                store(links, (3 * row + i) * _OWN, rooted)
-                _add(slope, views[row], rooted * -pulls[p, i])
+                product = _combine_rows(wt, l_inverse, 3 * (3 * p + i), 1)
+                store(l_inverse_wt, (3 * row + i) * _CAMERA, product)
+                _add_row(gradient, views[row], product * -l_inverse_g[p, i])
             for other in range(starts[p], row + 1):
-                share, link = -0.5 if other == row else -1.0, _link(links, other)
-                block = (peek(views, row) * len(poses) + peek(views, other)) * _OWN
-                for i in range(_OWN):
-                    _add(blocks, block + i, _mix(link, links, 3 * _OWN * row + i, _OWN) * share)
-    for view, i in np.ndindex(squares.shape):
-        blocks[view, view, i, i] += damping * squares[view, i] / 2
+                share = -0.5 if other == row else -1.0  # a diagonal block is in H and in Hᵀ
+                theirs = _load_block(l_inverse_wt, other)
+                block = (peek(views, row) * count + peek(views, other)) * _CAMERA
+                for i in range(_CAMERA):
+                    product = _combine_rows(theirs, l_inverse_wt, 3 * _CAMERA * row + i, _CAMERA)
+                    _add_row(half_schur, block + i, product * share)
+    for view, i in np.ndindex(u_diagonal.shape):
+        half_schur[view, view, i, i] += damping * u_diagonal[view, i] / 2
+    return half_schur, gradient
 
 
 @inline
-def _add(array: Array, row: int, values: Any) -> None:
-    """To a row of eight, counted through all but the last axis."""
-    store(array, row * _OWN, load_eight(array, row * _OWN) + values)
+def _add_row(array: Array, row: int, values: Any) -> None:
+    """`array.reshape(-1, 8)[row] += values`."""
+    store(array, row * _CAMERA, load_eight(array, row * _CAMERA) + values)
 
 
 @inline
-def _link(links: Array, row: int) -> Any:
-    at = 3 * _OWN * row
-    return load_eight(links, at), load_eight(links, at + _OWN), load_eight(links, at + 2 * _OWN)
+def _load_block(blocks: Array, index: int) -> Any:
+    """The three rows of one of [n, 3, 8] blocks, as SIMD vectors."""
+    at = 3 * _CAMERA * index
+    return (
+        load_eight(blocks, at),
+        load_eight(blocks, at + _CAMERA),
+        load_eight(blocks, at + 2 * _CAMERA),
+    )
 
 
 @inline
-def _mix(link: Any, shares: Array, at: int, step: int) -> Any:
-    a, b, c = peek(shares, at), peek(shares, at + step), peek(shares, at + 2 * step)
-    return link[0] * a + link[1] * b + link[2] * c
+def _combine_rows(rows: Any, weights: Array, start: int, stride: int) -> Any:
+    """The sum of three `rows`, each times `weights.flat[start + k * stride]`."""
+    a, b, c = peek(weights, start), peek(weights, start + stride), peek(weights, start + 2 * stride)
+    return rows[0] * a + rows[1] * b + rows[2] * c
 
 
 @kernel
-def _follow(
+def _back_substitute(
     starts: Array,
     views: Array,
-    steps: Array,
-    links: Array,
-    roots: Array,
-    pulls: Array,
+    camera_steps: Array,
+    l_inverse: Array,
+    l_inverse_wt: Array,
+    l_inverse_g: Array,
     points: Array,
 ) -> None:
-    """Move the points as the views' `steps` imply."""
+    """Add dp = -L⁻ᵀ (L⁻¹ g_p + L⁻¹ Wᵀ dc) to the [points, 3], given the [views, 8] steps dc."""
     for p in range(len(points)):
         for i in range(3):
-            pull = pulls[p, i]
+            inner = l_inverse_g[p, i]
             for row in range(starts[p], starts[p + 1]):
-                for j in range(_OWN):
-                    pull += links[row, i, j] * steps[views[row], j]
+                for j in range(_CAMERA):
+                    inner += l_inverse_wt[row, i, j] * camera_steps[views[row], j]
             for j in range(3):
-                points[p, j] -= roots[p, i, j] * pull
+                points[p, j] -= l_inverse[p, i, j] * inner

@@ -1,42 +1,74 @@
-"""The point of each track that explains most of its sightings."""
+"""Robust triangulation: for each track, the two-view midpoint with the best consensus.
+
+See Hartley and Sturm, "Triangulation" (1997), for the midpoint method. As in MSAC, an inlier counts
+for more the smaller its error is.
+"""
 
 import numpy as np
 
 from planish.core.arrays import Array
 from planish.core.jit import inline, kernel
 from planish.photos.features.tracks import Tracks
-from planish.photos.sfm.rig import Rig, in_frame, miss
+from planish.photos.projection import from_pixel, parameters_of, to_camera_frame
+from planish.photos.sfm.state import SfmState, whitened_residual
 
-LIMIT = 3.0  # standard deviations, beyond which a sighting is not explained
-_TRIES = 12  # pairs of sightings
-_FARTHEST = 300.0  # baselines
+_INLIER_THRESHOLD = 3.0  # standard deviations
+_MAX_HYPOTHESES = 12  # pairs of observations
+_MAX_DISTANCE = 300.0  # baselines, at which parallel or diverging rays are taken to meet
+_MAX_RAY_SLOPE = 4  # the tangent of the widest angle from the optical axis
+_CHANCE_SUPPORT = 1.0  # what any point on one observation's ray scores
 
 
 def triangulate(
-    rig: Rig, tracks: Tracks, which: Array | None = None, limit: float = LIMIT
+    state: SfmState,
+    tracks: Tracks,
+    which: Array | None = None,
+    threshold: float = _INLIER_THRESHOLD,
 ) -> float:
-    """Set `rig.points` and `rig.fits`. Gives the number of sightings explained beyond chance."""
+    """Set the points and the inliers of the tracks `which`, or of all, from the registered views.
+
+    Gives their consensus score: roughly, the number of inliers beyond each track's first.
+    """
     which = np.arange(tracks.count) if which is None else which
-    centres = -np.einsum("vi,vij->vj", rig.poses[:, :3, 3], rig.poses[:, :3, :3])
-    seen = (tracks.starts, tracks.view, tracks.pixels, tracks.whitening)
-    return _triangulate(
-        which, *seen, rig.poses, rig.optics(), centres, rig.posed, limit, rig.points, rig.fits
-    )
+    centres = -np.einsum("vi,vij->vj", state.poses[:, :3, 3], state.poses[:, :3, :3])
+    observations = (tracks.starts, tracks.view, tracks.pixels, tracks.whitening)
+    cameras = (state.poses, state.camera_parameters(), centres, state.registered)
+    return _triangulate(which, *observations, *cameras, threshold, state.points, state.inliers)
 
 
 @inline
-def _error(
+def _squared_error(
     poses: Array,
-    optics: Array,
+    parameters: Array,
     views: Array,
     pixels: Array,
     whitening: Array,
     row: int,
     point: Array,
 ) -> float:
-    x, y, z = in_frame(poses, views[row], point[0], point[1], point[2])
-    a, b = miss(optics, views[row], x / z, y / z, pixels, whitening, row)
-    return a * a + b * b if z > 0 and x * x + y * y < 16 * z * z else np.inf
+    """The squared Mahalanobis reprojection error, or infinity if the view cannot see the point."""
+    x, y, z = to_camera_frame(poses, views[row], point[0], point[1], point[2])
+    a, b = whitened_residual(parameters, views[row], x / z, y / z, pixels, whitening, row)
+    return a * a + b * b if z > 0 and x * x + y * y < _MAX_RAY_SLOPE**2 * z * z else np.inf
+
+
+@inline
+def _midpoint(origins: Array, rays: Array, a: int, b: int, point: Array) -> None:
+    """Set `point` halfway between the closest points of the unit rays a and b."""
+    cosine = along_a = along_b = squared_baseline = 0.0
+    for i in range(3):
+        baseline = origins[b, i] - origins[a, i]
+        cosine += rays[a, i] * rays[b, i]
+        along_a += rays[a, i] * baseline
+        along_b += rays[b, i] * baseline
+        squared_baseline += baseline * baseline
+    s = (along_a - cosine * along_b) / (1 - cosine**2 + 1e-12)
+    t = (cosine * along_a - along_b) / (1 - cosine**2 + 1e-12)
+    farthest = _MAX_DISTANCE * np.sqrt(squared_baseline)
+    if not 0 < min(s, t) < farthest:
+        s = t = farthest
+    for i in range(3):
+        point[i] = (origins[a, i] + origins[b, i] + s * rays[a, i] + t * rays[b, i]) / 2
 
 
 @kernel
@@ -47,68 +79,55 @@ def _triangulate(
     pixels: Array,
     whitening: Array,
     poses: Array,
-    optics: Array,
+    parameters: Array,
     centres: Array,
-    posed: Array,
-    limit: float,
+    registered: Array,
+    threshold: float,
     points: Array,
-    fits: Array,
+    inliers: Array,
 ) -> float:
-    rows, rays, point = np.empty(len(posed), np.int64), np.empty((len(posed), 3)), np.empty(3)
-    total = 0.0
+    rows, point = np.empty(len(poses), np.int64), np.empty(3)
+    origins, rays = np.empty((len(poses), 3)), np.empty((len(poses), 3))
+    total_score = 0.0
     for track in which:
-        count, best = 0, 0.0
+        # The track's observations in registered views, as unit rays in the world.
+        count = 0
         for row in range(starts[track], starts[track + 1]):
-            view, fits[row] = views[row], False
-            if posed[view]:
-                u = (pixels[row, 0] - optics[view, 2]) / optics[view, 0]
-                v = (pixels[row, 1] - optics[view, 3]) / optics[view, 1]
-                stretch = 1.0
-                for _ in range(3):
-                    stretch = 1 + optics[view, 4] * (u * u + v * v) / stretch**2
-                length = np.sqrt(u * u + v * v + stretch**2)
+            view, inliers[row] = views[row], False
+            if registered[view]:
+                u, v = from_pixel(parameters_of(parameters, view), pixels[row, 0], pixels[row, 1])
+                length = np.sqrt(u * u + v * v + 1)
                 for i in range(3):
-                    along = (
-                        u * poses[view, 0, i] + v * poses[view, 1, i] + stretch * poses[view, 2, i]
-                    )
-                    rays[count, i] = along / length
+                    direction = u * poses[view, 0, i] + v * poses[view, 1, i] + poses[view, 2, i]
+                    origins[count, i], rays[count, i] = centres[view, i], direction / length
                 rows[count], count = row, count + 1
         if count < 2:
             continue
-        # The point so far competes with the midpoints of pairs, from the widest gaps in the list.
-        first, gap = -1, count - 1
-        for attempt in range(min(count * (count - 1) // 2, _TRIES) + 1):
-            for i in range(3):
-                point[i] = points[track, i]
-            if attempt:
-                first, gap = (first + 1, gap) if first + 1 + gap < count else (0, gap - 1)
-                a, b = views[rows[first]], views[rows[first + gap]]
-                cosine = along_a = along_b = squared = 0.0
+
+        # Hypothesis 0 is the current point. Pairs follow, first those farthest apart in the track.
+        first, gap, best = -1, count - 1, 0.0
+        for hypothesis in range(min(count * (count - 1) // 2, _MAX_HYPOTHESES) + 1):
+            if hypothesis == 0:
                 for i in range(3):
-                    apart = centres[b, i] - centres[a, i]
-                    cosine += rays[first, i] * rays[first + gap, i]
-                    along_a += rays[first, i] * apart
-                    along_b += rays[first + gap, i] * apart
-                    squared += apart * apart
-                s = (along_a - cosine * along_b) / (1 - cosine**2 + 1e-12)
-                t = (cosine * along_a - along_b) / (1 - cosine**2 + 1e-12)
-                if not 0 < min(s, t) < _FARTHEST * np.sqrt(squared):
-                    s = t = _FARTHEST * np.sqrt(squared)
-                for i in range(3):
-                    ends = s * rays[first, i] + t * rays[first + gap, i]
-                    point[i] = (centres[a, i] + centres[b, i] + ends) / 2
-            score = -1.5
+                    point[i] = points[track, i]
+            else:
+                first += 1
+                if first + gap >= count:
+                    first, gap = 0, gap - 1
+                _midpoint(origins, rays, first, first + gap, point)
+            score = -_CHANCE_SUPPORT
             for row in rows[:count]:
-                error = _error(poses, optics, views, pixels, whitening, row, point)
-                score += max(1 - np.log1p(error) / np.log1p(limit**2), 0)
-            if score + 0.5 > best:
-                best = score + 0.5
+                error = _squared_error(poses, parameters, views, pixels, whitening, row, point)
+                score += max(1 - np.log1p(error) / np.log1p(threshold**2), 0)
+            if score > best:
+                best = score
                 for i in range(3):
                     points[track, i] = point[i]
         if best > 0:
-            total += best
+            total_score += best
             for row in rows[:count]:
-                fits[row] = (
-                    _error(poses, optics, views, pixels, whitening, row, points[track]) < limit**2
+                error = _squared_error(
+                    poses, parameters, views, pixels, whitening, row, points[track]
                 )
-    return total
+                inliers[row] = error < threshold**2
+    return total_score

@@ -1,1 +1,1 @@
-"""Made-up scenes with exact depth, and the damage that cameras do."""
+"""Synthetic scenes with exact depth, and the degradations of a camera."""

@@ -14,12 +14,12 @@ from planish.core.arrays import Array
 from planish.core.errors import require
 from planish.geometry.mesh import Mesh, unit_frame
 
-_LARGEST = 1_000_000  # bytes of a furniture model that is still quick to load and render
+_MAX_MODEL_BYTES = 1_000_000  # bytes of a furniture model that is still quick to load and render
 
 
 @dataclass
 class Texture:
-    """A square picture that repeats, followed by its halvings down to one pixel."""
+    """A mipmap (Williams, 1983): a square tile, followed by its halvings down to one texel."""
 
     side: int
     texels: Array  # [n, 3] bytes
@@ -37,24 +37,48 @@ class Texture:
 
 
 @dataclass
-class Part:
-    """A mesh of one material. Without `uv`, the texture is projected along each face's axis."""
+class TexturedMesh:
+    """A mesh of one material. What it lacks is made up when it is put in a scene."""
 
     mesh: Mesh
     texture: Texture | None = None
     uv: Array | None = None  # [faces, 3, 2]
 
 
-Prop = Callable[[], list[Part]]  # parts within the unit sphere, standing on z = 0
+Prop = Callable[[], list[TexturedMesh]]  # meshes within the unit sphere, standing on z = 0
 
 
-def standing(parts: list[Part]) -> list[Part]:
-    vertices = np.concatenate([part.mesh.vertices for part in parts])
+def box_mapping(mesh: Mesh) -> Array:
+    """[faces, 3, 2] texture coordinates: each face projected along its normal's dominant axis."""
+    other_axes = np.array([[1, 2], [0, 2], [0, 1]])[np.abs(mesh.normals).argmax(1)]
+    return np.take_along_axis(mesh.triangles, other_axes[:, None], 2)
+
+
+def dead_leaves(seed: int, width: int = 512, height: int = 512) -> Array:
+    """[H, W, 3] bytes of overlapping shapes of all sizes, which have the statistics of a photo.
+
+    This is the dead leaves model (Lee, Mumford and Huang, 2001), drawn at twice the size.
+    """
+    rng, image = np.random.default_rng(seed), np.full((2 * height, 2 * width, 3), 128, np.uint8)
+    for size in np.sort(10 / rng.uniform(0.004, 1, 2500) ** 0.5)[::-1]:
+        corners = rng.uniform(0, 2, 2) * (width, height) + rng.normal(0, size, (4, 2))
+        colour = np.clip(rng.uniform(30, 220) + rng.normal(0, 25, 3), 0, 255)
+        cv2.fillPoly(image, [cv2.convexHull(corners.astype(np.int32))], colour.tolist())
+    return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
+
+
+def normalise_prop(meshes: list[TexturedMesh]) -> list[TexturedMesh]:
+    """Scaled to the unit sphere, centred on the z axis, and standing on z = 0."""
+    vertices = np.concatenate([textured.mesh.vertices for textured in meshes])
     centre, radius = unit_frame(vertices)
     centre[2] = vertices[:, 2].min()
     return [
-        Part(Mesh((part.mesh.vertices - centre) / radius, part.mesh.faces), part.texture, part.uv)
-        for part in parts
+        TexturedMesh(
+            Mesh((textured.mesh.vertices - centre) / radius, textured.mesh.faces),
+            textured.texture,
+            textured.uv,
+        )
+        for textured in meshes
     ]
 
 
@@ -62,26 +86,28 @@ def furniture(library: Path) -> list[Prop]:
     """The models of a Sweet Home 3D library (.sh3f), each loaded when it is first used."""
     with zipfile.ZipFile(library) as archive:
         models = [m for m in archive.infolist() if m.filename.endswith(".obj")]
-    names = sorted(model.filename for model in models if model.file_size < _LARGEST)
-    return [cache(partial(_model, library, name)) for name in names]
+    names = sorted(model.filename for model in models if model.file_size < _MAX_MODEL_BYTES)
+    return [cache(partial(_load_model, library, name)) for name in names]
 
 
-def _model(library: Path, name: str) -> list[Part]:
+def _load_model(library: Path, name: str) -> list[TexturedMesh]:
     trimesh = require("trimesh", "photos", "Reading furniture")
     folder = name.rpartition("/")[0] + "/"
     with zipfile.ZipFile(library) as archive:
         beside = [n for n in archive.namelist() if n.startswith(folder) and folder.count("/") > 1]
         files = {n.removeprefix(folder): archive.read(n) for n in beside}
         content = io.BytesIO(archive.read(name))
-    parts = []
+    meshes = []
     for mesh in trimesh.load_scene(content, "obj", files, process=False).dump():
         if not isinstance(mesh, trimesh.Trimesh):
             continue
-        part = Part(Mesh(mesh.vertices[:, [2, 0, 1]], np.asarray(mesh.faces)))  # y was up
+        textured = TexturedMesh(
+            Mesh(mesh.vertices[:, [2, 0, 1]], np.asarray(mesh.faces))
+        )  # y was up
         if material := getattr(mesh.visual, "material", None):
-            part.texture = Texture.plain(material.diffuse[:3])
+            textured.texture = Texture.plain(material.diffuse[:3])
             if material.image and min(material.image.size) > 4 and mesh.visual.uv is not None:
-                part.texture = Texture.of(np.asarray(material.image.convert("RGB")), 256)
-                part.uv = (mesh.visual.uv * (1, -1))[mesh.faces]
-        parts.append(part)
-    return standing(parts)
+                textured.texture = Texture.of(np.asarray(material.image.convert("RGB")), 256)
+                textured.uv = (mesh.visual.uv * (1, -1))[mesh.faces]
+        meshes.append(textured)
+    return normalise_prop(meshes)

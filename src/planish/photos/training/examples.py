@@ -1,4 +1,7 @@
-"""Training examples. Each depends only on the seed and its number, and dear ones are kept."""
+"""Training examples. Each depends only on the seed and its number, and costly ones are cached.
+
+The cache's file names and keys are part of the format of a `.work` folder.
+"""
 
 from collections.abc import Callable
 from dataclasses import astuple, dataclass, replace
@@ -11,104 +14,113 @@ import torch
 
 from planish.core.arrays import Array
 from planish.core.files import replacing
-from planish.photos.camera import Camera, Shot
+from planish.photos.camera import Camera, RgbdImage
 from planish.photos.model import PhotoModel
-from planish.photos.networks.attention import Layout
+from planish.photos.networks.attention import TokenLayout
 from planish.photos.networks.backbone import Backbone
-from planish.photos.networks.encoder import Features, Latent
+from planish.photos.networks.encoder import EncoderOutput, Latent
 from planish.photos.networks.tensors import device_of, mixed_precision
-from planish.photos.perception import WORKING_SIDE
-from planish.photos.restore.deconvolution import Blur
-from planish.photos.simulation.damage import Damage, photographed
-from planish.photos.training.materials import Materials
+from planish.photos.pixels import WORKING_SIDE
+from planish.photos.predeblur import predeblur
+from planish.photos.restore.deconvolution import Psf
+from planish.photos.simulation.degradation import SimulatedPsf, degrade
+from planish.photos.training.data import TrainingData, nearby_views
 from planish.photos.training.recipe import Recipe
 
 VIEWS = 4
-_FLAT = 3  # one scene in this many is a photo on a wall
-_LEFT_BLURRED = 6  # one scene in this many skips the deblurrer, as if that had failed
+_KINDS, _PLANAR, _REAL = 3, 0, 1  # by a scene's number modulo 3. All others are rendered
+_NOT_DEBLURRED = 6  # one scene in this many skips the deblurrer, as if that had failed
+SCENE_STREAM, DEGRADATION_STREAM, SKIP_STREAM, DEBLURRER_STREAM = range(4)  # of random numbers
 
 
 @dataclass
-class Spoiled:
-    """The views of one scene under damage."""
+class DegradedViews:
+    """The views of one scene under blur, noise and JPEG."""
 
     photos: Array  # [views, H, W, 3] bytes
-    guesses: Array  # the deblurrer's
-    blurs: list[Blur]
-    shown: Array  # to the tracker and the encoder
+    deblurred: Array  # the same, pre-deblurred
+    psfs: list[Psf]
+    encoder_inputs: Array  # one of those two, also for the fine descriptor
 
 
 @dataclass
 class Examples:
-    materials: Materials
+    data: TrainingData
     recipe: Recipe
     model: PhotoModel  # the parts trained so far
     backbone: Backbone
     folder: Path
 
-    def scene(self, index: int) -> list[Shot]:
+    def draw_scene(self, rng: np.random.Generator, progress: float) -> int:
+        """A scene's number. Scenes come into use over the first half of a run."""
+        share = min(0.02 + 2 * progress, 1)
+        return int(rng.integers(1 + int(share * (self.recipe.scenes - 1))))
+
+    def scene(self, index: int) -> list[RgbdImage]:
         """Sharp views. Those of a real scene may lack depth."""
-        rng, workshop = self._rng(0, index), self.materials.workshop
-        usable = [s for s in self.materials.scenes if s.has_depth or self.backbone.knows_geometry]
-        if usable and index % _FLAT == 1:
-            return usable[rng.integers(len(usable))].nearby(rng, VIEWS, workshop.size)
-        if index % _FLAT == 0:
-            return workshop.flat(rng, VIEWS)
+        rng, generator = self.rng(SCENE_STREAM, index), self.data.generator
+        usable = [s for s in self.data.scenes if s.has_depth or self.backbone.predicts_geometry]
+        if usable and index % _KINDS == _REAL:
+            return nearby_views(usable[rng.integers(len(usable))], rng, VIEWS, generator.size)
+        if index % _KINDS == _PLANAR:
+            return generator.planar_views(rng, VIEWS)
 
         def render() -> dict[str, Array]:
-            shots = workshop.furnished(rng, VIEWS)
+            rgbds = generator.rendered_views(rng, VIEWS)
             return {
-                "images": np.stack([shot.image for shot in shots]),
-                "depths": np.stack([shot.depth for shot in shots]).astype(np.float16),
-                "K": np.stack([shot.camera.K for shot in shots]),
-                "poses": np.stack([shot.camera.world_to_camera for shot in shots]),
+                "images": np.stack([rgbd.image for rgbd in rgbds]),
+                "depths": np.stack([rgbd.depth for rgbd in rgbds]).astype(np.float16),
+                "K": np.stack([rgbd.camera.K for rgbd in rgbds]),
+                "poses": np.stack([rgbd.camera.world_to_camera for rgbd in rgbds]),
             }
 
-        kept = self._kept("scene", index, render)
+        arrays = self._cached("scene", index, render)
         return [
-            Shot(image, Camera(*workshop.size, matrix, pose), depth.astype(np.float32))
+            RgbdImage(image, Camera(*generator.size, matrix, pose), depth.astype(np.float32))
             for image, depth, matrix, pose in zip(
-                kept["images"], kept["depths"], kept["K"], kept["poses"], strict=True
+                arrays["images"], arrays["depths"], arrays["K"], arrays["poses"], strict=True
             )
         ]
 
-    def picture(self, rng: np.random.Generator, progress: float) -> Array:
+    def sharp_image(self, rng: np.random.Generator, progress: float) -> Array:
         """One sharp view, real or rendered. More scenes come into use as a run goes on."""
         if rng.random() < 0.6:
             size = (WORKING_SIDE, int(rng.choice([368, 480])))
-            return tinted(self.materials.workshop.photo(rng, size), rng)
+            return colour_jitter(self.data.generator.random_crop(rng, size), rng)
         known = 1 + int(progress * self.recipe.scenes / 2)
-        return tinted(self.scene(int(rng.integers(known)))[rng.integers(VIEWS)].image, rng)
+        return colour_jitter(self.scene(int(rng.integers(known)))[rng.integers(VIEWS)].image, rng)
 
-    def spoiled(self, index: int) -> Spoiled:
-        def spoil() -> dict[str, Array]:
-            rng, photos, guesses, blurs = self._rng(1, index), [], [], []
-            for shot in self.scene(index):
+    def degraded_views(self, index: int) -> DegradedViews:
+        def degrade_all() -> dict[str, Array]:
+            rng, photos, deblurred, psfs = self.rng(DEGRADATION_STREAM, index), [], [], []
+            for rgbd in self.scene(index):
                 if self.recipe.paper:
-                    photo = Damage.of_level("severe", WORKING_SIDE, rng).blur(shot.image)
+                    photo = SimulatedPsf.of_level("severe", WORKING_SIDE, rng).blur(rgbd.image)
                     photos.append(np.rint(photo).astype(np.uint8))
                 else:
-                    photos.append(photographed(shot.image, Damage.any(rng), rng))
-                blur, trust = self.model.gauge.measure(photos[-1])
-                guesses.append(self.model.deblurrer.first_guess(photos[-1], blur, trust))
-                blurs.append(astuple(blur))
+                    photos.append(degrade(rgbd.image, SimulatedPsf.training_mix(rng), rng))
+                first = predeblur(self.model, photos[-1])
+                deblurred.append(first.image)
+                psfs.append(astuple(first.psf))
             return {
                 "photos": np.stack(photos),
-                "guesses": np.stack(guesses),
-                "blurs": np.array(blurs),
+                "guesses": np.stack(deblurred),
+                "blurs": np.array(psfs),
             }
 
-        kept = self._kept("spoiled", index, spoil)
-        skips = self.recipe.paper or self._rng(2, index).integers(_LEFT_BLURRED) == 0
-        shown = kept["photos" if skips else "guesses"]
-        return Spoiled(kept["photos"], kept["guesses"], [Blur(*b) for b in kept["blurs"]], shown)
+        arrays = self._cached("spoiled", index, degrade_all)
+        skips = self.recipe.paper or self.rng(SKIP_STREAM, index).integers(_NOT_DEBLURRED) == 0
+        encoder_inputs = arrays["photos" if skips else "guesses"]
+        return DegradedViews(
+            arrays["photos"], arrays["guesses"], [Psf(*b) for b in arrays["blurs"]], encoder_inputs
+        )
 
     def latents(self, index: int, stop: int) -> tuple[Latent, Latent]:
         """The degraded views' tokens after `stop` blocks, and the sharp views'."""
 
         def encode() -> dict[str, Array]:
-            degraded = self._encoded(list(self.spoiled(index).shown), stop, None)
-            sharp = [shot.image for shot in self.scene(index)]
+            degraded = self._encoded(list(self.degraded_views(index).encoder_inputs), stop, None)
+            sharp = [rgbd.image for rgbd in self.scene(index)]
             tokens = torch.stack(
                 [degraded.tokens, self._encoded(sharp, stop, degraded.order[0]).tokens]
             )
@@ -118,48 +130,49 @@ class Examples:
                 "order": np.array(degraded.order),
             }
 
-        kept = self._kept(f"latents{stop}", index, encode)
-        degraded, sharp = torch.tensor(kept["tokens"]).to(device_of(self.backbone), torch.float32)
-        layout = Layout([tuple(grid) for grid in kept["grids"].tolist()])
-        latent = Latent(degraded, layout, kept["order"].tolist(), stop)
+        arrays = self._cached(f"latents{stop}", index, encode)
+        degraded, sharp = torch.tensor(arrays["tokens"]).to(device_of(self.backbone), torch.float32)
+        layout = TokenLayout([tuple(grid) for grid in arrays["grids"].tolist()])
+        latent = Latent(degraded, layout, arrays["order"].tolist(), stop)
         return latent, replace(latent, tokens=sharp)
 
     def levels(self, index: int) -> torch.Tensor:
-        """[views, 4, channels, rows, columns] from the degraded views."""
+        """[views, 4, channels, rows, columns] the encoder's levels after the denoiser."""
 
         def finish() -> dict[str, Array]:
             latent, _ = self.latents(index, self.model.denoiser.stop)
             with mixed_precision(device_of(self.backbone)):
-                latent = self.model.denoiser.restore(latent)
+                latent = self.model.denoiser.sample(latent)
             levels = torch.stack([view.levels for view in self._finished(latent)])
             return {"levels": levels.half().cpu().numpy()}
 
-        kept = self._kept("restored", index, finish)
-        return torch.tensor(kept["levels"]).to(device_of(self.backbone), torch.float32)
+        arrays = self._cached("restored", index, finish)
+        return torch.tensor(arrays["levels"]).to(device_of(self.backbone), torch.float32)
 
-    def geometry(self, index: int, stop: int) -> list[Shot]:
-        """The scene as the attention is aligned to it: the backbone's own idea, if it has one."""
-        shots = self.scene(index)
-        if not self.backbone.knows_geometry:
-            return shots
+    def geometry(self, index: int, stop: int) -> list[RgbdImage]:
+        """The sharp views with depth: the backbone's own prediction, if it makes one."""
+        rgbds = self.scene(index)
+        if not self.backbone.predicts_geometry:
+            return rgbds
         with torch.no_grad():
             found = map(self.backbone.geometry, self._finished(self.latents(index, stop)[1]))
-            return [Shot(s.image, c, depth) for s, (c, depth, _) in zip(shots, found, strict=True)]
+            return [
+                RgbdImage(s.image, c, depth) for s, (c, depth, _) in zip(rgbds, found, strict=True)
+            ]
 
     def _encoded(self, images: list[Array], stop: int, reference: int | None) -> Latent:
-        longer = 0 if self.backbone.knows_geometry else WORKING_SIDE
+        longer_side = 0 if self.backbone.predicts_geometry else WORKING_SIDE
         with mixed_precision(device_of(self.backbone)):
-            prepared = [self.backbone.prepare(image, longer) for image in images]
-            return self.backbone.encoder.start(prepared, stop, reference)
+            return self.backbone.tokens(images, stop, reference, longer_side)
 
-    def _finished(self, latent: Latent) -> list[Features]:
+    def _finished(self, latent: Latent) -> list[EncoderOutput]:
         with mixed_precision(device_of(self.backbone)):
             return self.backbone.encoder.finish(latent)
 
-    def _rng(self, purpose: int, index: int) -> np.random.Generator:
-        return np.random.default_rng([self.recipe.seed, purpose, index])
+    def rng(self, stream: int, index: int) -> np.random.Generator:
+        return np.random.default_rng([self.recipe.seed, stream, index])
 
-    def _kept(
+    def _cached(
         self, kind: str, index: int, make: Callable[[], dict[str, Array]]
     ) -> dict[str, Array]:
         path = self.folder / f"{kind}-{index}.safetensors"
@@ -171,7 +184,7 @@ class Examples:
         return safetensors.numpy.load_file(path)
 
 
-def tinted(image: Array, rng: np.random.Generator, strength: float = 1) -> Array:
+def colour_jitter(image: Array, rng: np.random.Generator, strength: float = 1) -> Array:
     """Under another exposure, white balance and tone curve."""
     gains = np.exp(strength * (rng.normal(-0.05, 0.2) + rng.normal(0, 0.05, 3)))
     curve = np.linspace(0, 1, 256)[:, None] ** np.exp(strength * rng.normal(0, 0.15))

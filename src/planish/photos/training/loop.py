@@ -16,33 +16,25 @@ from planish.core.errors import InputError
 from planish.core.files import replacing, writing
 from planish.core.storage import Stored
 from planish.learning.muon import Muon
-from planish.learning.run import Run, rate_share
-from planish.photos.model import NETWORKS, ON_TOKENS, Part, PhotoModel
+from planish.learning.run import Run, check_resumable, rate_share
+from planish.photos.model import PhotoModel, TrainedPart
 from planish.photos.networks.backbone import Backbone
 from planish.photos.networks.tensors import device_of, mixed_precision
+from planish.photos.parts import PARTS
+from planish.photos.training.data import TrainingData
 from planish.photos.training.examples import Examples
-from planish.photos.training.flow import FlowLoss
-from planish.photos.training.matches import MatcherLoss, TrackerLoss
-from planish.photos.training.materials import Materials
-from planish.photos.training.pixels import DeblurrerLoss, DecoderLoss, GaugeLoss
 from planish.photos.training.recipe import Recipe
 
 Report = Callable[[str, int, float], None]  # the part, its step and the loss
 
-_LOSSES: dict[str, Any] = {
-    "gauge": GaugeLoss,
-    "deblurrer": DeblurrerLoss,
-    "tracker": TrackerLoss,
-    "denoiser": FlowLoss,
-    "matcher": MatcherLoss,
-    "decoder": DecoderLoss,
-}
-_PAPER_STOPS = {12: 4, 24: 10, 40: 18}  # by the encoder's blocks. Only Giant's is confirmed.
-_PAPER_AVERAGING = 0.9995
+
+# GARD's K, by the encoder's number of blocks. Only Giant's is confirmed.
+_PAPER_STOPS = {12: 4, 24: 10, 40: 18}
+_PAPER_AVERAGING = 0.9995  # the decay of the weights' exponential moving average
 
 
 def train(
-    materials: Materials,
+    data: TrainingData,
     output: Path,
     recipe: Recipe,
     backbone: Backbone,
@@ -57,12 +49,12 @@ def train(
     folder = output.with_name(output.name + ".work")
     model = PhotoModel(dict(others.suited_to(backbone).parts)).to(device_of(backbone))
     taken = PhotoModel({name: part for name, part in model.parts.items() if name not in parts})
-    settings = {**asdict(recipe), "steps": None, "data": materials.names, "parts": sorted(parts)}
+    settings = {**asdict(recipe), "steps": None, "data": data.names, "parts": sorted(parts)}
     settings |= {"backbone": backbone.fingerprint, "backbone weights": backbone.checksum}
-    _claim(folder, {**settings, "others": taken.checksum()})
+    _open_work_folder(folder, {**settings, "others": taken.checksum()})
     _check_finished(folder, recipe, parts)
-    examples = Examples(materials, recipe, model, backbone, folder)
-    for name in [name for name in NETWORKS if name in parts]:
+    examples = Examples(data, recipe, model, backbone, folder)
+    for name in [name for name in PARTS if name in parts]:
         path = folder / f"{name}.safetensors"
         if not path.exists():
             train_part(name, examples, path, partial(report, name))
@@ -71,7 +63,7 @@ def train(
     shutil.rmtree(folder)
 
 
-def _claim(folder: Path, settings: dict[str, Any]) -> None:
+def _open_work_folder(folder: Path, settings: dict[str, Any]) -> None:
     """Make the folder, or check that it is this run's. Those of 0.4.0 note fewer settings."""
     note, text = folder / "settings.json", json.dumps(settings)
     with writing(folder):
@@ -80,11 +72,7 @@ def _claim(folder: Path, settings: dict[str, Any]) -> None:
                 before, now = dict(json.loads(note.read_text())), json.loads(text)
             except (FileNotFoundError, TypeError, ValueError) as error:
                 raise InputError(f"{folder} is in the way, and is no run to resume") from error
-            if changed := [name for name in before if before[name] != now.get(name)]:
-                raise InputError(
-                    f"{folder} is from a run with other settings ({', '.join(changed)}). "
-                    "Repeat them to resume, or delete it to start again."
-                )
+            check_resumable(folder, before, now, before)
         folder.mkdir(exist_ok=True)
     with replacing(note) as scratch:
         scratch.write_text(text)
@@ -106,14 +94,15 @@ def _check_finished(folder: Path, recipe: Recipe, parts: Sequence[str]) -> None:
 def train_part(
     name: str, examples: Examples, output: Path, report: Callable[[int, float], None]
 ) -> None:
+    """Train one part, or resume it from its checkpoint, and write it to `output`."""
     recipe, steps = examples.recipe, examples.recipe.steps_of(name)
     about = {"preset": recipe.preset, "seed": recipe.seed, "scenes": recipe.scenes, "steps": steps}
     about |= {"alignment": recipe.alignment} if name == "denoiser" else {}
     run = Run(output, about, "steps")
-    part = PhotoModel.load(run.checkpoint).parts[name] if run.resumed else _fresh(name, examples)
-    part.recipe = {**about, "data": examples.materials.names}
+    part = PhotoModel.load(run.checkpoint).parts[name] if run.resumed else _new_part(name, examples)
+    part.recipe = {**about, "data": examples.data.names}
     part.network.to(device_of(examples.backbone)).requires_grad_(True)
-    learner, loss_of = _Learner(name, part, recipe), _LOSSES[name](examples, steps)
+    learner, loss_of = _Learner(name, part, recipe), PARTS[name].loss_class()(examples, steps)
 
     def gradients_at(step: int) -> tuple[float, list[Tensor]]:
         loss = loss_of(
@@ -125,44 +114,54 @@ def train_part(
     run.descend(learner, gradients_at, steps, report)
 
 
-def _fresh(name: str, examples: Examples) -> Part:
+def _new_part(name: str, examples: Examples) -> TrainedPart:
     recipe, backbone = examples.recipe, examples.backbone
-    if name in ON_TOKENS[1:] and not examples.model.denoiser:
+    on_tokens = PARTS[name].on_tokens
+    if on_tokens and name != "denoiser" and not examples.model.denoiser:
         raise InputError(f"the {name} learns on the denoiser's tokens, so train that too")
-    sizes: dict[str, Any] = {"channels": backbone.encoder.channels} if name in ON_TOKENS else {}
+    sizes: dict[str, Any] = {"channels": backbone.encoder.channels} if on_tokens else {}
     sizes |= _denoiser_sizes(recipe, backbone) if name == "denoiser" else {}
     sizes |= recipe.sizes.get(name, {})
     try:
         with torch.random.fork_rng([]):
             torch.manual_seed(recipe.seed)
-            network: Any = NETWORKS[name](**sizes)
+            network: Any = PARTS[name].network_class()(**sizes)
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"these sizes do not suit the {name}: {error}") from error
     if name == "denoiser":
-        earliest = backbone.encoder.build.crossing or 1
+        earliest = backbone.encoder.config.cross_view_start or 1
         if not earliest <= network.stop <= backbone.encoder.latest_stop:
             raise InputError(f"stop must be from {earliest} to {backbone.encoder.latest_stop}")
         network.unit.fill_(float(examples.latents(0, network.stop)[1].tokens.std(1).median()))
-    return Part(network, sizes, {}, backbone.identity if name in ON_TOKENS else None)
+    return TrainedPart(network, sizes, {}, backbone.identity if on_tokens else None)
 
 
 def _denoiser_sizes(recipe: Recipe, backbone: Backbone) -> dict[str, Any]:
-    build = backbone.encoder.build
-    stop = _PAPER_STOPS[build.blocks] if recipe.paper or build.crossing else build.blocks // 4
+    """The paper's widths and depths, or ours: a third and two thirds of the encoder's width."""
+    config = backbone.encoder.config
+    stop = (
+        _PAPER_STOPS[config.blocks]
+        if recipe.paper or config.cross_view_start
+        else config.blocks // 4
+    )
     if recipe.paper:
-        widths, heads = [build.width, 2 * build.width], [min(16, build.width // 64)] * 2
+        widths, heads = [config.width, 2 * config.width], [min(16, config.width // 64)] * 2
         sizes = {"noise": 0.3, "steps": 49, "depths": [8, 6]}
     else:
-        heads = [max(share * build.width // 192, 1) for share in (1, 2)]
+        heads = [max(share * config.width // 192, 1) for share in (1, 2)]
         widths, sizes = (
             [64 * count for count in heads],
             {"noise": 0.001, "steps": 1, "depths": [4, 2]},
         )
-    return {"channels": build.width, "stop": stop, "widths": widths, "heads": heads, **sizes}
+    return {"channels": config.width, "stop": stop, "widths": widths, "heads": heads, **sizes}
 
 
 class _Learner:
-    def __init__(self, name: str, part: Part, recipe: Recipe) -> None:
+    """Muon on a trapezoidal schedule. The paper's denoiser has Adam, one rate, and averaged
+    weights.
+    """
+
+    def __init__(self, name: str, part: TrainedPart, recipe: Recipe) -> None:
         self.name, self.part, self.recipe = name, part, recipe
         self.parameters = list(part.network.parameters())
         self.as_paper = recipe.paper and name == "denoiser"

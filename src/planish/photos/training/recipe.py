@@ -4,27 +4,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from planish.core.errors import InputError
+from planish.photos.parts import PARTS
 
-PARTS = ("gauge", "deblurrer", "tracker", "denoiser", "matcher", "decoder")
 PRESETS = ("planish", "paper")
 
-# steps, rate
-_USUAL = {
-    "gauge": (2200, 3e-3),
-    "deblurrer": (8000, 2e-3),
-    "tracker": (12000, 2e-3),
-    "denoiser": (3000, 2e-3),
-    "matcher": (3000, 2e-3),
-    "decoder": (2500, 2e-3),
-}
+
 _PAPER_RATE = 2e-4
 
 
 @dataclass
 class Recipe:
-    preset: str = "planish"  # "paper" is GARD's denoiser, optimiser and damage
+    preset: str = "planish"  # "paper" is GARD's denoiser, optimiser and degradation
     seed: int = 0
-    scenes: int = 1200  # groups of views, each under its own damage
+    scenes: int = 1200  # groups of views, each under its own degradation
     steps: dict[str, int] = field(default_factory=dict)  # by part, where not the usual
     sizes: dict[str, dict[str, Any]] = field(default_factory=dict)  # changes to each part
     alignment: float | None = None  # the weight of the attention loss
@@ -45,7 +37,7 @@ class Recipe:
         return self.preset == "paper"
 
     def steps_of(self, part: str) -> int:
-        return self.steps.get(part, _USUAL[part][0])
+        return self.steps.get(part, PARTS[part].steps)
 
     def rate_of(self, part: str) -> float:
-        return _PAPER_RATE if self.paper and part == "denoiser" else _USUAL[part][1]
+        return _PAPER_RATE if self.paper and part == "denoiser" else PARTS[part].rate

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from planish.photos.camera import Camera
-from planish.photos.export.scene import FORMAT
+from planish.photos.export.dataset import FORMAT
 
 
 def image_of(name: str) -> str:

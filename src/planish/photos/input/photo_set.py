@@ -7,6 +7,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,8 @@ from planish.photos.input.container import Container
 from planish.photos.input.levels import as_bytes, remarks_on, white_level
 from planish.photos.input.photo import Photo
 
-MOST = 1000  # photos in one run
+MAX_PHOTOS = 1000  # photos in one run
+_SKIPS_TOLD = 5  # in an error's message
 
 Source = str | os.PathLike[str] | Array
 
@@ -36,7 +38,7 @@ class Skip:
 
 
 @dataclass
-class Album:
+class PhotoSet:
     photos: list[Photo] = field(default_factory=list)
     skips: list[Skip] = field(default_factory=list)
 
@@ -45,29 +47,30 @@ class Album:
         return [skip.sentence for skip in self.skips]
 
     @classmethod
-    def of(cls, sources: Source | Iterable[Source], frames: int | None = None) -> "Album":
-        album = cls()
+    def of(cls, sources: Source | Iterable[Source], frames: int | None = None) -> "PhotoSet":
+        """From folders, files and arrays. `frames` is the number to take from each video."""
+        photo_set = cls()
         for index, source in enumerate(_listed(sources)):
             if not isinstance(source, str | bytes | os.PathLike):
-                album.photos.append(_of_array(source, index))
+                photo_set.photos.append(_of_array(source, index))
                 continue
             path = as_path(source, "a photo's path")
             with reading(path):
                 mode = path.stat().st_mode
             if stat.S_ISDIR(mode):
-                album._add_folder(path, frames)
+                photo_set._add_folder(path, frames)
             else:
-                album._add(path, frames)
-        if len(album.photos) > MOST:
+                photo_set._add(path, frames)
+        if len(photo_set.photos) > MAX_PHOTOS:
             raise InputError(
-                f"{len(album.photos)} photos are more than the {MOST} that one run takes"
+                f"{len(photo_set.photos)} photos are more than the {MAX_PHOTOS} that one run takes"
             )
-        album._name_apart()
-        return album
+        photo_set._make_names_unique()
+        return photo_set
 
     def _add_folder(self, folder: Path, frames: int | None) -> None:
         with reading(folder):
-            paths = sorted(folder.iterdir(), key=_natural)
+            paths = sorted(folder.iterdir(), key=_natural_order)
             folders = {path for path in paths if os.path.isdir(path)}  # noqa: PTH112 (never raises)
         has_stills = any(p.suffix.lower() in stills.SUFFIXES and p.name[0] != "." for p in paths)
         for path in paths:
@@ -94,7 +97,7 @@ class Album:
         except ReadError as error:
             self.skips.append(Skip(path, str(error)))
 
-    def _name_apart(self) -> None:
+    def _make_names_unique(self) -> None:
         """Photos that share a stem get their extension too, and then a number."""
         counts, taken = Counter(_folded(photo.name) for photo in self.photos), set()
         for photo in self.photos:
@@ -106,6 +109,11 @@ class Album:
                     number += 1
                     photo.name = f"{base}_{number}"
                 taken.add(_folded(photo.name))
+
+
+def first_skips(skips: Iterable[Skip]) -> list[str]:
+    """As many reasons as an error's message has room for, with unreadable photos first."""
+    return [skip.sentence for skip in sorted(skips, key=attrgetter("unrelated"))[:_SKIPS_TOLD]]
 
 
 def without_folder(text: str, file: Path | None) -> str:
@@ -136,7 +144,7 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _natural(path: Path) -> tuple[str, str]:
+def _natural_order(path: Path) -> tuple[str, str]:
     """frame2 comes before frame10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name.lower()), path.name
 
@@ -146,6 +154,7 @@ def _has_photo_shape(pixels: Array) -> bool:
 
 
 def _of_array(given: object, index: int) -> Photo:
+    """From [H, W] grey or [H, W, 3 or 4] RGB(A) values, or a Pillow image."""
     source = f"photo {index}"
     if isinstance(given, Image.Image) and given.mode in ("P", "CMYK", "YCbCr"):
         given = stills.as_rgb(given)  # its own values are not grey or RGB

@@ -1,0 +1,109 @@
+"""The losses of the PSF estimator, the deblurrer and the RGB decoder."""
+
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from planish.photos.networks.decoder import PIXEL_CHANNELS, RgbDecoder, upsample_hints
+from planish.photos.networks.tensors import as_tensor
+from planish.photos.restore.deblurrer import deblurrer_input, decoder_input
+from planish.photos.restore.psf_estimator import MAX_LAG, cepstral_features, lags
+from planish.photos.simulation.degradation import SimulatedPsf, degrade
+from planish.photos.training.examples import DEBLURRER_STREAM, VIEWS, Examples
+
+_CROP, _CROPS = 128, 6
+_RECENT = 48  # examples that crops are drawn from
+_WITHOUT_HINTS = 0.2  # the share of crops on which the decoder learns to do without features
+_PSF_BATCH = 4
+_SHORT_STREAK, _SHORT_LAG = 55, 64  # pixels. Most such streaks are sought among few lags, for speed
+
+
+class PsfLoss:
+    """Cross-entropy against a Gaussian around the true streak, plus the softness's L1 error."""
+
+    def __init__(self, examples: Examples, steps: int) -> None:
+        self.examples, self.steps = examples, steps
+
+    def __call__(self, network: nn.Module, step: int, rng: np.random.Generator) -> Tensor:
+        losses = []
+        for _ in range(_PSF_BATCH):
+            psf = SimulatedPsf.training_mix(rng)
+            photo = degrade(self.examples.sharp_image(rng, step / self.steps), psf, rng)
+            (dx, dy), length = psf.streak, float(np.hypot(*psf.streak))
+            max_lag = _SHORT_LAG if length < _SHORT_STREAK and rng.random() < 0.7 else MAX_LAG
+            log_probabilities, softness = network(cepstral_features(photo, max_lag))
+            x, y = lags(max_lag)
+            y = y[y[:, 0] >= 0]
+            # The lags d and -d are one streak.
+            squared = torch.minimum((x - dx) ** 2 + (y - dy) ** 2, (x + dx) ** 2 + (y + dy) ** 2)
+            sigma = 0.6 + 0.012 * length  # pixels
+            target = (-squared / (2 * sigma**2)).ravel().softmax(0)
+            cross_entropy = -target.float() @ log_probabilities.ravel()
+            losses.append(cross_entropy + (softness - psf.softness).abs())
+        return torch.stack(losses).mean()
+
+
+class DeblurrerLoss:
+    """Minus the PSNR of crops of the latest photos. Every second step adds a photo."""
+
+    def __init__(self, examples: Examples, steps: int) -> None:
+        @lru_cache(2 * _RECENT)
+        def example(index: int) -> Tensor:
+            rng = examples.rng(DEBLURRER_STREAM, index)
+            sharp = examples.sharp_image(rng, min(2 * index / steps, 1))
+            photo = degrade(sharp, SimulatedPsf.training_mix(rng), rng)
+            psf, confidence = examples.model.psf_estimator.estimate(photo)
+            inputs = deblurrer_input(as_tensor(photo), psf, confidence)
+            return torch.cat([as_tensor(sharp), inputs])
+
+        self.example = example
+
+    def __call__(self, network: nn.Module, step: int, rng: np.random.Generator) -> Tensor:
+        chosen = step // 2 + rng.integers(_RECENT, size=_CROPS)
+        batch = _crops([self.example(int(index)) for index in chosen], rng)
+        sharp, inputs = batch.tensor_split([3], 1)
+        return _negative_psnr(network(inputs), sharp)
+
+
+class DecoderLoss:
+    """Minus the PSNR of crops of the latest views, with dropout on the hints."""
+
+    def __init__(self, examples: Examples, steps: int) -> None:
+        @lru_cache(2 * _RECENT)
+        def example(index: int) -> tuple[Tensor, Tensor]:
+            view, scene = divmod(index, examples.recipe.scenes)
+            view, degraded = view % VIEWS, examples.degraded_views(scene)
+            photo, deblurred = as_tensor(degraded.photos[view]), as_tensor(degraded.deblurred[view])
+            inputs = decoder_input(photo, deblurred, degraded.psfs[view])
+            sharp = as_tensor(examples.scene(scene)[view].image)
+            return torch.cat([sharp, inputs]), examples.levels(scene)[view].clone()
+
+        self.example = example
+
+    def __call__(self, network: RgbDecoder, step: int, rng: np.random.Generator) -> Tensor:
+        layers = []
+        for index in step + rng.integers(_RECENT, size=_CROPS // 2):
+            pixels, levels = self.example(int(index))
+            hints = upsample_hints(network.hints(levels[None]), pixels.shape[1:])[0].cpu()
+            layers.append((pixels, hints * (rng.random() > _WITHOUT_HINTS)))
+        batch = _crops([torch.cat(pair) for pair in layers] * 2, rng)
+        sharp, pixels, hints = batch.tensor_split([3, 3 + PIXEL_CHANNELS], 1)
+        return _negative_psnr(network(pixels, hints), sharp)
+
+
+def _crops(images: list[Tensor], rng: np.random.Generator) -> Tensor:
+    """[n, channels, side, side] one random square of each [channels, H, W] image."""
+    side = min(_CROP, *(min(image.shape[1:]) for image in images))
+    crops = []
+    for image in images:
+        room = np.array(image.shape[1:]) - side
+        y, x = rng.integers(-side // 4, room + side // 4).clip(0, room)  # borders are the hard part
+        crops.append(image[:, y : y + side, x : x + side])
+    return torch.stack(crops)
+
+
+def _negative_psnr(restored: Tensor, sharp: Tensor) -> Tensor:
+    """Minus the mean PSNR, in decibels, with little to win beyond 37."""
+    return 10 * torch.log10((restored - sharp).square().mean((1, 2, 3)) + 2e-4).mean()
