@@ -117,7 +117,6 @@ def test_bundle_adjustment_trusts_a_streak_across_its_length_and_not_along_it():
     state.points[:], state.registered[:], state.inliers[:] = points, True, True
     bundle_adjust(state, tracks, 50)
     errors = state.sparse_model(exact).errors(dict(enumerate(state.cameras())))
-    print(np.median(errors))
     assert np.median(errors) < 0.4  # from the noise-free pixels, where the noise is up to 4
 
 

@@ -78,6 +78,7 @@ def test_all_parts_train_and_an_interrupted_run_ends_alike(data, tmp_path, monke
 def test_the_papers_recipe_on_a_tiny_da3(data, tmp_path, cli):
     backbone, model = tiny_da3(tmp_path / "tiny"), tmp_path / "model.safetensors"
     settings = ["--preset", "paper", "--scenes", 1, "--steps", "denoiser=2", "--steps", "decoder=1"]
+    settings += ["--threads", 1]  # PyTorch's threads spin while they wait for a busy core
     assert cli("train", "views", data, "-o", model, "--backbone", backbone, *settings)[0] == 0
     sizes = PhotoModel.load(model).parts["denoiser"].sizes
     assert (sizes["widths"], sizes["depths"], sizes["stop"], sizes["steps"]) == (
