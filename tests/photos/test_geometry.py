@@ -24,6 +24,7 @@ from planish.photos.mvs.meshing import tsdf_mesh
 from planish.photos.sfm import initialisation
 from planish.photos.sfm.bundle import bundle_adjust
 from planish.photos.sfm.cameras import structure_from_motion
+from planish.photos.sfm.registration import relative_pose
 from planish.photos.sfm.sparse import SparseModel
 from planish.photos.sfm.state import SfmState
 from planish.photos.view import View
@@ -93,6 +94,23 @@ def test_an_arc_through_a_long_lens_is_not_bent():
     found = solved(true, reach=2).cameras
     poses = ([c.world_to_camera for c in cameras] for cameras in (found.values(), true))
     assert len(found) == len(true) and np.median(measures.pose_errors(*poses)) < 5
+
+
+def test_a_start_with_reversed_depth_is_turned_round(monkeypatch):
+    distance, rotations = 30, [camera_at(0, turn).rotation for turn in np.linspace(0, 0.5, 4)]
+    poses = [rigid(rotation, (0, 0, distance) - rotation[:, 2]) for rotation in rotations]
+    cameras = [replace(camera_at(0, 0, focal=2200), world_to_camera=pose) for pose in poses]
+
+    def reversed_pose(state, tracks, a, b):
+        """The other solution of two nearly affine views: the orbit in the opposite direction."""
+        flip, pivot = np.diag([1, 1, -1]), np.array([0, 0, distance])
+        rotation = flip @ rotations[b] @ rotations[a].T @ flip
+        wrong = rigid(rotation, pivot - rotation @ pivot)
+        return relative_pose(state, tracks, a, b)._replace(a_to_b=wrong)
+
+    monkeypatch.setattr(initialisation, "relative_pose", reversed_pose)
+    found = [camera.world_to_camera for camera in solved(cameras).cameras.values()]
+    assert np.median(measures.pose_errors(found, poses)) < 2
 
 
 def test_two_starts_suffice_where_they_agree(monkeypatch):

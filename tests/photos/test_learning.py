@@ -78,15 +78,12 @@ def test_all_parts_train_and_an_interrupted_run_ends_alike(data, tmp_path, monke
 def test_the_papers_recipe_on_a_tiny_da3(data, tmp_path, cli):
     backbone, model = tiny_da3(tmp_path / "tiny"), tmp_path / "model.safetensors"
     settings = ["--preset", "paper", "--scenes", 1, "--steps", "denoiser=2", "--steps", "decoder=1"]
+    settings += ["--size", "denoiser.steps=2"]  # each of the decoder's examples would take all 49
     settings += ["--threads", 1]  # PyTorch's threads spin while they wait for a busy core
     assert cli("train", "views", data, "-o", model, "--backbone", backbone, *settings)[0] == 0
     sizes = PhotoModel.load(model).parts["denoiser"].sizes
-    assert (sizes["widths"], sizes["depths"], sizes["stop"], sizes["steps"]) == (
-        [64, 128],
-        [8, 6],
-        4,
-        49,
-    )
+    assert (sizes["widths"], sizes["depths"], sizes["stop"]) == ([64, 128], [8, 6], 4)
+    assert loop._denoiser_sizes(Recipe("paper"), load_backbone(backbone))["steps"] == 49
 
     photos = [walk()[0].image, walk()[1].image, np.rot90(walk()[2].image)]
     result = planish.reconstruct(photos, tmp_path / "out", model=model, backbone=backbone, steps=2)

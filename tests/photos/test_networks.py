@@ -1,6 +1,7 @@
 """Depth Anything 3 against the official code, the denoiser's flow, and blur."""
 
 import zlib
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -21,7 +22,8 @@ from planish.photos.networks.tensors import as_image, as_tensor
 from planish.photos.restore.deconvolution import Psf, wiener_deconvolve
 from planish.photos.simulation.degradation import SimulatedPsf, compressed
 from planish.photos.training.descriptors import back_project, patch_centres
-from planish.photos.training.flow import attention_targets
+from planish.photos.training.flow import FlowLoss, attention_targets
+from planish.photos.training.recipe import Recipe
 
 from conftest import shared
 from staged import camera_at, leaves, walk
@@ -107,6 +109,16 @@ def test_euler_steps_along_the_true_velocity_reach_the_clean_tokens(steps):
     assert torch.allclose(
         denoiser.sample(Latent(degraded, TokenLayout([(40, 40)]), [0], 1)).tokens, clean, atol=1e-5
     )
+
+
+def test_the_flow_loss_vanishes_for_the_velocity_that_sampling_needs():
+    degraded, clean = torch.randn(2, 2 * 13, 8, generator=torch.Generator().manual_seed(1))
+    latents = [Latent(tokens, TokenLayout([(3, 4)] * 2), [0, 1], 1) for tokens in (degraded, clean)]
+    examples = Mock(recipe=Recipe(alignment=0), latents=lambda index, stop: latents)
+    denoiser, loss = FeatureDenoiser(8, 1, 0.3, 1, (8, 8), (1, 2), (1, 1)), FlowLoss(examples, 9)
+    assert loss(denoiser, 0, np.random.default_rng(0)) > 1
+    denoiser.forward = lambda tokens, time, *_: ((tokens - degraded - clean) / time, None)
+    assert max(loss(denoiser, 0, np.random.default_rng(seed)) for seed in range(6)) < 1e-8
 
 
 def test_only_a_trained_denoiser_moves_tokens_and_it_attends_to_other_views():

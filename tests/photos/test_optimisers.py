@@ -1,4 +1,4 @@
-"""Muon, Adam and SOAP."""
+"""Muon and Adam, which train the photo model."""
 
 from functools import partial
 
@@ -6,24 +6,24 @@ import pytest
 import torch
 
 from planish.learning.muon import Muon
-from planish.learning.soap import Soap
 
 
 @pytest.mark.parametrize(
     "optimiser",
-    [Muon, partial(Muon, orthogonal=False), partial(Soap, decay=0)],
-    ids=["Muon", "Adam", "SOAP"],
+    [Muon, partial(Muon, orthogonal=False)],
+    ids=["Muon", "Adam"],
 )
-def test_a_matrix_and_a_vector_each_reach_their_minimum(optimiser):
+def test_a_matrix_and_a_vector_each_reach_their_minimum_on_noisy_gradients(optimiser):
     generator = torch.Generator().manual_seed(0)
     targets = [torch.randn(shape, generator=generator) for shape in ((6, 4), (5,))]
     weights = [torch.zeros_like(target) for target in targets]
     descent, steps = optimiser(weights), 200
     for step in range(steps):
-        gradients = [weight - target for weight, target in zip(weights, targets, strict=True)]
-        descent.step(gradients, 0.2 * (1 - step / steps), step)
+        errors = [weight - target for weight, target in zip(weights, targets, strict=True)]
+        gradients = [e + 0.1 * torch.randn(e.shape, generator=generator) for e in errors]
+        descent.step(gradients, 0.1 * (1 - step / steps), step)
     for weight, target in zip(weights, targets, strict=True):
-        assert (weight - target).norm() < 0.03 * target.norm()
+        assert (weight - target).norm() < 0.1 * target.norm()
 
 
 def test_adam_takes_the_steps_of_pytorchs():
