@@ -49,7 +49,9 @@ class PhotoModel:
                 f"{path} holds a model of the kind '{stored.kind}', not one for photos"
             )
         try:
-            parts = {n: _part(n, about, stored) for n, about in stored.details["parts"].items()}
+            parts = {
+                n: _load_part(n, about, stored) for n, about in stored.details["parts"].items()
+            }
         except (LookupError, TypeError, ValueError, RuntimeError) as error:
             raise ModelError(f"{path} is not a model that planish knows") from error
         for part in parts.values():
@@ -58,6 +60,7 @@ class PhotoModel:
         return cls(parts)
 
     def stored(self, precision: torch.dtype = torch.float32) -> Stored:
+        """As the file holds it: tensors named PART.KEY, and each part's sizes and recipe."""
         tensors = {
             f"{name}.{key}": tensor.to("cpu", precision).contiguous().numpy()
             for name, part in self.parts.items()
@@ -70,7 +73,7 @@ class PhotoModel:
         return Stored(self.kind, tensors, {"parts": about})
 
     def checksum(self) -> str:
-        """Of all weights."""
+        """The CRC-32 of all weights."""
         return crc_of(w for part in self.parts.values() for w in part.network.state_dict().values())
 
     def suited_to(self, backbone: Backbone) -> "PhotoModel":
@@ -89,7 +92,7 @@ class PhotoModel:
         return self
 
 
-def _part(name: str, about: dict[str, Any], stored: Stored) -> TrainedPart:
+def _load_part(name: str, about: dict[str, Any], stored: Stored) -> TrainedPart:
     with torch.random.fork_rng([]):
         network = PARTS[name].network_class()(**about["sizes"])
     state = {k: torch.tensor(stored.tensors[f"{name}.{k}"]).float() for k in network.state_dict()}

@@ -30,13 +30,15 @@ def tsdf_mesh(rgbds: Sequence[RgbdImage], points: Array) -> Cloud:
         return empty
     low, high = np.quantile(points, (0.005, 0.995), axis=0)
     footprint = np.median(
-        [np.median(s.depth[s.depth > 0]) / s.camera.focal for s in rgbds if s.depth.any()]
+        [
+            np.median(rgbd.depth[rgbd.depth > 0]) / rgbd.camera.focal
+            for rgbd in rgbds
+            if rgbd.depth.any()
+        ]
     )
     voxel = max(np.prod(high - low) ** (1 / 3) / _MAX_VOXELS ** (1 / 3), footprint)
-    low, shape = (
-        low - _TRUNCATION * voxel,
-        np.ceil((high - low) / voxel).astype(int) + 2 * _TRUNCATION,
-    )
+    shape = np.ceil((high - low) / voxel).astype(int) + 2 * _TRUNCATION
+    low = low - _TRUNCATION * voxel
     sums, counts = np.zeros((*shape, 4), np.float32), np.zeros(shape, np.uint16)
     for rgbd in rgbds:
         camera = rgbd.camera
@@ -56,10 +58,10 @@ def tsdf_mesh(rgbds: Sequence[RgbdImage], points: Array) -> Cloud:
         return empty
     vertices, faces, _, _ = marching_cubes(tsdf, 0, allow_degenerate=False)
     # A vertex lies between two voxels. If either was never seen, it is the edge of the unknown.
-    real = seen[*np.floor(vertices).astype(int).T] & seen[*np.ceil(vertices).astype(int).T]
-    used, faces = np.unique(faces[real[faces].all(1)], return_inverse=True)
-    at = tuple(np.rint(vertices[used]).astype(int).T)
-    colours = (sums[at][:, 1:] / counts[at][:, None]).astype(np.uint8)
+    on_surface = seen[*np.floor(vertices).astype(int).T] & seen[*np.ceil(vertices).astype(int).T]
+    used, faces = np.unique(faces[on_surface[faces].all(1)], return_inverse=True)
+    nearest_voxel = tuple(np.rint(vertices[used]).astype(int).T)
+    colours = (sums[nearest_voxel][:, 1:] / counts[nearest_voxel][:, None]).astype(np.uint8)
     fields = dict(zip(COLOURS, colours.T, strict=True))
     return Cloud(low + voxel * vertices[used], fields, faces=faces.reshape(-1, 3).astype(np.int32))
 

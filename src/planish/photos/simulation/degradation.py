@@ -41,23 +41,29 @@ class SimulatedPsf:
         size = np.clip(rng.normal(175, 63.8), 50, 300) * scale
         intensity, diagonal = rng.uniform(0, max_intensity), np.sqrt(2) * size
         length = 0.75 * diagonal * (rng.random() + rng.uniform(0, intensity**2))
+
+        # Step lengths, until they add up to that length.
         steps = rng.beta(1, 30, 400) * (1.1 - intensity) * diagonal
         steps = np.append(steps[steps < length], length)
         steps = steps[: np.searchsorted(np.cumsum(steps), length) + 1]
+
+        # Headings, which mostly keep to one side of the main direction.
         max_angle = rng.uniform(0, intensity * np.pi)
         angles = rng.triangular(0, intensity * max_angle, max_angle + 0.1, len(steps))
         angles[0] = rng.uniform(-max_angle, max_angle)
         flips = np.where(rng.random(len(steps)) < rng.beta(2, 20), -1, 1)
         angles[1:] *= np.sign(angles[0]) * np.cumprod(flips[1:])
+
         vertices = np.cumsum(steps * np.exp(1j * (angles + rng.uniform(0, np.pi))))
-        vertices = vertices[np.abs((vertices - vertices.mean()).view("2f8")).max(1) < size / 2]
+        in_kernel = np.abs(_as_xy(vertices - vertices.mean())).max(1) < size / 2
+        vertices = vertices[in_kernel]
         line_width = diagonal / 150  # a box of that width has the variance width² / 12
         sigma = np.hypot(diagonal / 100, line_width / 12**0.5)
         if len(vertices) < 2:
             return cls(np.zeros((1, 2)), sigma)
         arc_length = np.r_[0, np.cumsum(np.abs(np.diff(vertices)))]
         path = np.interp(np.linspace(0, arc_length[-1], _PATH_SAMPLES), arc_length, vertices)
-        return cls((path - path.mean()).view("2f8"), sigma)
+        return cls(_as_xy(path - path.mean()), sigma)
 
     @classmethod
     def of_level(cls, level: str, longer_side: int, rng: np.random.Generator) -> "SimulatedPsf":
@@ -74,7 +80,7 @@ class SimulatedPsf:
             return cls(np.zeros((1, 2)), rng.uniform(0, 1), np.exp(rng.uniform(0.3, 2)))
         scale = rng.choice([0.21, 0.625, rng.uniform(0.05, 0.6)], p=[0.3, 0.45, 0.25])
         psf = cls.shake(rng, scale, max_intensity=0.3 if kind < 0.85 else 0.8)
-        if kind > 0.8:  # a hand that speeds up or slows down, and a lens that owes it nothing
+        if kind > 0.8:  # an uneven speed along the path, and a Gaussian of any size
             pace = np.linspace(0, 1, len(psf.path)) ** rng.uniform(0.7, 1.5)
             path = psf.path[np.rint(pace * (len(pace) - 1)).astype(int)]
             psf = cls(path - path.mean(0), rng.uniform(0, 1.3))
@@ -92,9 +98,8 @@ class SimulatedPsf:
 
     def kernel(self) -> Array:
         """The PSF on an odd grid of pixels, with a sum of 1."""
-        half_size = (
-            np.ceil(np.abs(self.path).max(0) + 3 * self.sigma + self.defocus).astype(int) + 1
-        )
+        support = np.abs(self.path).max(0) + 3 * self.sigma + self.defocus
+        half_size = np.ceil(support).astype(int) + 1
         kernel = np.zeros(2 * half_size[::-1] + 1, np.float32)
         neighbours, weights = bilinear_weights(self.path)
         x, y = (neighbours + half_size).T
@@ -110,6 +115,11 @@ class SimulatedPsf:
     def blur(self, image: Array) -> Array:
         """Convolve [H, W, 3], to float32. The scene goes on, mirrored, beyond the frame."""
         return cv2.filter2D(image.astype(np.float32), -1, self.kernel()[::-1, ::-1].copy())
+
+
+def _as_xy(points: Array) -> Array:
+    """[n, 2] from [n] complex numbers."""
+    return np.column_stack([points.real, points.imag])
 
 
 def compressed(image: Array, quality: int) -> Array:

@@ -42,29 +42,23 @@ class FineDescriptorLoss:
 
     def __call__(self, network: nn.Module, step: int, rng: np.random.Generator) -> Tensor:
         index = self.examples.draw_scene(rng, step / self.steps)
-        rgbds, images = (
-            self.examples.scene(index),
-            self.examples.degraded_views(index).encoder_inputs,
-        )
+        rgbds = self.examples.scene(index)
+        images = self.examples.degraded_views(index).encoder_inputs
         if rng.random() < 0.1:
             images = np.stack([rgbd.image for rgbd in rgbds])
         crop = np.minimum(_CROP, rgbds[0].camera.size)
         origins = _crop_origins(rgbds, crop, rng)
-        channel_order, mirror = (
-            rng.permutation(3) if rng.random() < 0.3 else [0, 1, 2],
-            rng.random() < 0.5,
-        )
+        windows = [np.s_[y : y + crop[1], x : x + crop[0]] for x, y in origins]
+        channel_order = rng.permutation(3) if rng.random() < 0.3 else [0, 1, 2]
+        mirrored_axes = [-1] if rng.random() < 0.5 else []
         crops = [
-            as_tensor(colour_jitter(image[y : y + crop[1], x : x + crop[0]], rng, 0.6))[
-                channel_order
-            ]
-            for image, (x, y) in zip(images, origins, strict=True)
+            as_tensor(colour_jitter(image[window], rng, 0.6))[channel_order]
+            for image, window in zip(images, windows, strict=True)
         ]
-        flipped = [-1] if mirror else []
-        maps = network(torch.stack(crops).flip(flipped)).flip(flipped)
+        maps = network(torch.stack(crops).flip(mirrored_axes)).flip(mirrored_axes)
         sampling_logits = [
-            _CORNER_GAIN * corner_response(rgbd.image[y : y + crop[1], x : x + crop[0]]).ravel()
-            for rgbd, (x, y) in zip(rgbds, origins, strict=True)
+            _CORNER_GAIN * corner_response(rgbd.image[window]).ravel()
+            for rgbd, window in zip(rgbds, windows, strict=True)
         ]
         cells = cell_centres(pixel_grid(*crop // CELL)).reshape(-1, 2)
         pixels = [cells + origin for origin in origins]
@@ -72,6 +66,8 @@ class FineDescriptorLoss:
 
 
 class CoarseDescriptorLoss:
+    """On whole views, with dropout on the encoder's channels."""
+
     def __init__(self, examples: Examples, steps: int) -> None:
         self.examples, self.steps = examples, steps
 
@@ -81,13 +77,8 @@ class CoarseDescriptorLoss:
         kept = torch.from_numpy(rng.random((1, *levels.shape[1:3], 1, 1)) > _CHANNEL_DROPOUT)
         with mixed_precision(levels.device):
             maps = network(levels * kept.to(levels.device)).cpu()
-        return _info_nce(
-            maps,
-            [np.zeros(1)] * len(rgbds),
-            rgbds,
-            [patch_centres(rgbds[0], maps.shape[2:])] * len(rgbds),
-            rng,
-        )
+        uniform, centres = np.zeros(1), patch_centres(rgbds[0], maps.shape[2:])
+        return _info_nce(maps, [uniform] * len(rgbds), rgbds, [centres] * len(rgbds), rng)
 
 
 def patch_centres(rgbd: RgbdImage, grid: Sequence[int]) -> Array:

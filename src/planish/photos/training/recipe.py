@@ -7,8 +7,6 @@ from planish.core.errors import InputError
 from planish.photos.parts import PARTS
 
 PRESETS = ("planish", "paper")
-
-
 _PAPER_RATE = 2e-4
 
 
