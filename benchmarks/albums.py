@@ -44,4 +44,4 @@ for count, generator.size, level in RUNS:
         scores["psnr_gain"],
     )
     rows.append([count, "{} x {}".format(*generator.size), level, *(f"{f:.2f}" for f in figures)])
-table(["Views", "Size", "Psf", "Seconds", "Peak GiB", "AUC@30", "Error, px", "PSNR gain"], rows)
+table(["Views", "Size", "Blur", "Seconds", "Peak GiB", "AUC@30", "Error, px", "PSNR gain"], rows)

@@ -50,9 +50,9 @@ def photos(name, deblurred):
     five = scene(name, 5)
     rgbds = [RgbdImage(view.pixels(), view.camera, view.read_depth()) for view in five.views]
     blurred = list(degraded(five, "severe").values())
-    return rgbds, [
-        predeblur(SHIPPED.model, image).image for image in blurred
-    ] if deblurred else blurred
+    if deblurred:
+        return rgbds, [predeblur(SHIPPED.model, image).image for image in blurred]
+    return rgbds, blurred
 
 
 @torch.no_grad()
@@ -108,7 +108,7 @@ def order(_):
         [pixels, steps is None, *poses(replace(SHIPPED, predeblur_first=pixels, steps=steps))[:2]]
         for pixels, steps in product((False, True), (0, None))
     )
-    table(["Pixels restored first", "FeatureDenoiser", "AUC@5", "AUC@30"], rows)
+    table(["Pixels restored first", "Denoiser", "AUC@5", "AUC@30"], rows)
 
 
 def views(_):
@@ -123,9 +123,7 @@ def similarity(_):
     for deblurred, denoiser in product((False, True), (None, SHIPPED.model.denoiser)):
         cells = (f"{a:.3f} / {b:.1f}" for a, b in probe(denoiser, None, deblurred).T[chosen])
         rows.append([deblurred, bool(denoiser), *cells])
-    table(
-        ["Pixels restored first", "FeatureDenoiser", *(f"Block {block}" for block in chosen)], rows
-    )
+    table(["Pixels restored first", "Denoiser", *(f"Block {block}" for block in chosen)], rows)
 
 
 def decoder(_):
@@ -144,8 +142,7 @@ def decoder(_):
             ]
             gains.append([cv2.PSNR(image, rgbd.image) for image in images])
     table(
-        ["Input", "Pre-deblurred", "Decoder, no features", "RgbDecoder"],
-        [np.mean(gains, 0).round(2)],
+        ["Input", "Pre-deblurred", "Decoder, no features", "Decoder"], [np.mean(gains, 0).round(2)]
     )
 
 
@@ -175,12 +172,8 @@ def attention(denoiser, patch):
     rng = np.random.default_rng(4)
     blobs = [cv2.resize(rng.integers(0, 256, (n, n, 3), "u1"), (512, 512)) for n in (8, 16, 32)]
     rgbds = SceneGenerator(blobs, [], (400, 300)).rendered_views(rng, 3)
-    shown = [
-        predeblur(
-            SHIPPED.model, compressed(SimulatedPsf.of_level("severe", 400, rng).blur(s.image), 90)
-        ).image
-        for s in rgbds
-    ]
+    blurred = [SimulatedPsf.of_level("severe", 400, rng).blur(rgbd.image) for rgbd in rgbds]
+    shown = [predeblur(SHIPPED.model, compressed(image, 90)).image for image in blurred]
     latent = SHIPPED.backbone.tokens(shown, denoiser.stop, longer_side=640)
     rows, columns = latent.layout.grids[0]
     query_tokens = torch.tensor([1 + int(patch[1] * rows) * columns + int(patch[0] * columns)])
