@@ -142,9 +142,9 @@ class _Unknowns:
         diagonal = np.full(self.count, _GAUGE_DAMPING)
         diagonal[self.intrinsics] += self.precision
         schur = (half + half.T)[:-1, :-1] + np.diag(diagonal)
-        gradient = np.bincount(self.of_view.ravel(), gradient.ravel(), size)[:-1]
-        gradient[self.intrinsics] += self.precision * state.offsets[self.free]
-        step = np.append(-np.linalg.solve(schur, gradient), 0)
+        summed: Array = np.bincount(self.of_view.ravel(), gradient.ravel(), size)[:-1]
+        summed[self.intrinsics] += self.precision * state.offsets[self.free]
+        step = np.append(-np.linalg.solve(schur, summed), 0)
         return step[self.of_view], step[self.of_lens]
 
 
