@@ -72,7 +72,7 @@ def radius_of(points):
 
 def bilateral(cloud):
     """OpenCV's, on inverse depth: 15 pixels, 0.01 per metre, 4 pixels."""
-    if not (cloud.origin and cloud.origin.gridded):
+    if not (cloud.origin and cloud.origin.organised):
         return None
     inverse = (1 / cloud.xyz[:, 2]).reshape(cloud.origin.grid[::-1])
     smooth = cv2.bilateralFilter(np.nan_to_num(inverse).astype("f4"), 15, 0.01, 4)

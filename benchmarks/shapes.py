@@ -16,7 +16,7 @@ shapes = [shape for shape in load_shapes([SHARED / "meshes"]) if shape.held_out]
 
 def edges(mesh):
     """Only points with a face at over 45 degrees among their eight nearest count."""
-    points, faces = mesh.sample_evenly(12_000, rng)
+    points, faces = mesh.sample_poisson_disk(12_000, rng)
     normals = mesh.normals[faces]
     turns = np.einsum("ia,ika->ik", normals, normals[neighbours.nearest(points, 8)[0]])
     near = np.abs(turns).min(1) < 0.5**0.5
@@ -27,7 +27,7 @@ def wall(thickness):
     """A cup whose wall is that many times the noise, which is about one spacing."""
     inner = 0.5 - 0.015 * thickness
     mesh = solids.lathe([0, 0.5, 0.5, inner, inner, 0], [0, 0, 1, 1, 0.2, 0.2], 96)
-    points = mesh.sample_evenly(20_000, rng)[0]
+    points = mesh.sample_poisson_disk(20_000, rng)[0]
     return mesh, points + rng.normal(0, 0.015, points.shape), points[:, 2] > 0.25
 
 

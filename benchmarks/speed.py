@@ -17,7 +17,7 @@ noise = np.random.default_rng(0).normal(0, 0.5 * neighbours.spacing(clean), (len
 points = clean + noise * rays
 radius = np.median(neighbours.nearest(points, 30)[1])
 rng = np.random.default_rng(0)
-even = solids.ball(1).sample_evenly(len(points) * 11 // 10, rng)[0]
+even = solids.ball(1).sample_poisson_disk(len(points) * 11 // 10, rng)[0]
 even = rng.normal(even[np.argsort(even[:, 2])[: len(points)]], 0.005)  # `best` takes two passes
 planish.denoise(points[:5000])
 

@@ -29,7 +29,7 @@ def cup():
     """Evenly sampled, with a wall three times as thick as its noise."""
     rng = np.random.default_rng(1)
     mesh = solids.lathe([0, 0.5, 0.5, 0.455, 0.455, 0], [0, 0, 1, 1, 0.2, 0.2], 96)
-    return rng.normal(mesh.sample_evenly(20_000, rng)[0], 0.015)
+    return rng.normal(mesh.sample_poisson_disk(20_000, rng)[0], 0.015)
 
 
 def rms(values):

@@ -53,7 +53,7 @@ def test_an_even_sampling_is_more_uniform_than_a_random_one():
     box, rng = solids.box(1, 2, 3), np.random.default_rng(0)
     even, random = (
         measures.OnMesh(draw(6000, rng)[0], box).uniformity()
-        for draw in (box.sample_evenly, box.sample)
+        for draw in (box.sample_poisson_disk, box.sample)
     )
     assert (3 * np.array(even) < random).all()
 

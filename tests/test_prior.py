@@ -18,7 +18,7 @@ def prior_of(points):
 @pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
 def test_an_even_cloud_gives_its_noise_and_spacing(scale):
     rng, ball = np.random.default_rng(0), solids.ball(1)
-    points = ball.sample_evenly(4000, rng)[0]
+    points = ball.sample_poisson_disk(4000, rng)[0]
     prior = prior_of(scale * rng.normal(points, 0.05))
     assert prior["trust"] == 1
     assert prior["noise"] / scale == pytest.approx(0.05, rel=0.2)

@@ -14,14 +14,14 @@ from planish.geometry.kernels.order import spatial_order
 @pytest.mark.parametrize("count", [0, 1, 257, 100_003])
 def test_slices_cover_each_row_once_and_in_order(size, count):
     with ThreadPool(size) as pool:
-        parts = pool.each(lambda rows: np.arange(count)[rows], count)
+        parts = pool.map_slices(lambda rows: np.arange(count)[rows], count)
     assert np.array_equal(np.concatenate(parts), np.arange(count))
 
 
 def test_every_thread_of_a_pool_works():
     meeting = threading.Barrier(3, timeout=30)
     with ThreadPool(3) as pool:
-        assert sorted(pool.share(lambda _: meeting.wait(), range(3))) == [0, 1, 2]
+        assert sorted(pool.map_items(lambda _: meeting.wait(), range(3))) == [0, 1, 2]
 
 
 def test_an_error_on_a_worker_reaches_the_caller():
@@ -33,7 +33,7 @@ def test_an_error_on_a_worker_reaches_the_caller():
             raise KeyError
 
     with ThreadPool(2) as pool, pytest.raises(KeyError):
-        pool.share(job, range(2))
+        pool.map_items(job, range(2))
 
 
 @pytest.mark.parametrize("count", [0, 5, 4097, 65_537])

@@ -14,6 +14,7 @@ from conftest import error, wavy
 torch = pytest.importorskip("torch")
 
 from planish.geometry.kernels.order import spatial_order  # noqa: E402
+from planish.learning.soap import Soap  # noqa: E402
 from planish.points.backends import tensors  # noqa: E402
 from planish.points.training import (  # noqa: E402
     crops,
@@ -89,6 +90,15 @@ def test_a_missing_gpu_is_refused(shapes, tmp_path):
             planish.load_model(model, device="cuda")
     with pytest.raises(planish.ModelError, match="no device 'cuda'"):
         loop.train(shapes, tmp_path / "m", Recipe(), device="cuda")
+
+
+def test_soaps_first_steps_are_about_as_long_as_the_learning_rate():
+    generator, weight = torch.Generator().manual_seed(0), torch.zeros(48, 32)
+    optimiser = Soap([weight], decay=0)
+    for step in range(25):
+        before = weight.clone()
+        optimiser.step([torch.randn(48, 32, generator=generator)], 0.01, step)
+        assert (weight - before).square().mean().sqrt() <= 0.03
 
 
 def test_gradients_match_finite_differences():

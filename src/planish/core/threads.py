@@ -48,7 +48,7 @@ class ThreadPool(ThreadPoolExecutor):
         super().__init__(threads)
         self.size = threads
 
-    def share(self, function: Callable[[A], B], items: Iterable[A]) -> list[B]:
+    def map_items(self, function: Callable[[A], B], items: Iterable[A]) -> list[B]:
         """`map`, where each thread takes the next item as soon as it is free."""
         pending, results = deque(enumerate(items)), dict[int, B]()
 
@@ -69,7 +69,7 @@ class ThreadPool(ThreadPoolExecutor):
             worker.result()
         return [results[index] for index in range(len(results))]
 
-    def each(self, function: Callable[[slice], B], count: int) -> list[B]:
+    def map_slices(self, function: Callable[[slice], B], count: int) -> list[B]:
         """`function` of consecutive slices that cover `count` rows: one empty slice for no rows.
 
         The slices shrink as in OpenMP's guided schedule, so that the threads finish together.
@@ -80,14 +80,14 @@ class ThreadPool(ThreadPoolExecutor):
             stop = min(start + size, count)
             slices.append(slice(start, stop))
             start = stop
-        return self.share(function, slices)
+        return self.map_items(function, slices)
 
     def take(self, array: Array, rows: Array) -> Array:
         """`array[rows]` as a parallel gather, since scattered reads are bound by memory latency."""
         out = np.empty((len(rows), *array.shape[1:]), array.dtype)
         array = np.ascontiguousarray(array)
         # In its default mode, `take` would copy through a buffer.
-        self.each(lambda part: array.take(rows[part], 0, out[part], mode="wrap"), len(rows))
+        self.map_slices(lambda part: array.take(rows[part], 0, out[part], mode="wrap"), len(rows))
         return out
 
 

@@ -20,7 +20,7 @@ class Origin:
     records: list[str] = field(default_factory=list)  # names of metadata that a conversion loses
     # What the reader inferred or found amiss. Complete once the whole file has been read.
     notes: list[str] = field(default_factory=list)
-    gridded: bool = False  # an organised cloud: a point's row number gives its pixel
+    organised: bool = False  # an organised cloud: a point's row number gives its pixel
     indexed: bool = False  # faces or other records refer to points by row number
     limits: tuple[Array, Array] | None = None  # the least and greatest x, y, z that can be stored
     steps: Array | None = None  # [3]: the quantisation step of x, y and z, such as LAS's scale
@@ -63,7 +63,7 @@ class Cloud:
     def __getitem__(self, rows: slice | Array) -> "Cloud":
         """Those rows, without the faces, grid or other records that go by row number."""
         cloud, origin = replace(self.part(rows), faces=None), self.origin
-        if origin and (origin.indexed or origin.gridded):
+        if origin and (origin.indexed or origin.organised):
             cloud.origin = Origin(
                 records=origin.records,
                 notes=origin.notes,

@@ -87,7 +87,7 @@ class Mesh:
         a, b, c = self.triangles[faces].transpose(1, 0, 2)
         return a + sqrt_r1 * (b - a + r2 * (c - b)), faces
 
-    def sample_evenly(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    def sample_poisson_disk(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """A Poisson-disk sampling of about `count` points, and the face of each."""
         points, faces = self.sample(_OVERSAMPLING * count, rng)
         radius = _DISK_RADIUS * np.sqrt(self.areas.sum() / count)
@@ -95,7 +95,7 @@ class Mesh:
         return points[accepted], faces[accepted]
 
 
-def unit_frame(points: Array) -> tuple[Array, float]:
+def unit_sphere(points: Array) -> tuple[Array, float]:
     """For normalising `points` [n, 3] to the unit sphere: their box's centre, and their radius."""
     centre = np.array([axis.min() + axis.max() for axis in points.T]) / 2
     return centre, float(lengths(points - centre).max())

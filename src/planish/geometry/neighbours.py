@@ -46,7 +46,7 @@ def to_cloud(points: Array, reference: Array, pool: ThreadPool = SERIAL) -> Arra
     return lengths(points - reference.take(closest(reference, points, pool), 0))
 
 
-def blended(points: Array, values: Array, queries: Array, sigma: float) -> Array:
+def kernel_regression(points: Array, values: Array, queries: Array, sigma: float) -> Array:
     """[q, c]: Gaussian kernel regression (Nadaraya-Watson) of the `values` [n, c] of `points`.
 
     The result falls to zero at a query that is many `sigma` from all points.

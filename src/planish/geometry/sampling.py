@@ -7,7 +7,7 @@ from planish.geometry.kernels.order import in_order
 from planish.geometry.kernels.search import Bvh
 
 
-class Sample:
+class StreamSample:
     """A uniform subsample of a stream: about `size` rows or more, and under twice that.
 
     It is Bernoulli sampling at the rate `share`, which halves whenever the sample fills up.
@@ -32,7 +32,7 @@ class Sample:
         return np.concatenate(self._parts)
 
 
-class Around:
+class LocalPatches:
     """Local patches of a stream: for each of `places` [p, 3], the `size` nearest rows.
 
     Rows start with x, y and z. Each belongs to its nearest place alone, so patches are disjoint.

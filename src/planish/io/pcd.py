@@ -107,15 +107,15 @@ def _read_header(file: BinaryIO) -> PcdOrigin:
     encoding = entries["DATA"][0].lower()
     if encoding not in ("ascii", "binary", "binary_compressed"):
         raise ValueError(f"its data is of the unknown kind {encoding!r}")
-    gridded = min(grid) > 1
+    organised = min(grid) > 1
     pose = np.array(viewpoint.split(), float)
     posed = not np.array_equal(pose, np.array(_IDENTITY_VIEWPOINT.split(), float))
     return PcdOrigin(
         format="PCD",
-        description=f"PCD, {encoding.replace('_', ' ')}" + f", {grid[0]} x {grid[1]}" * gridded,
-        records=["the grid's shape"] * gridded + ["the viewpoint"] * posed,
-        gridded=gridded,
-        viewpoints=pose[None, :3] if len(pose) >= 3 and (posed or gridded) else None,
+        description=f"PCD, {encoding.replace('_', ' ')}" + f", {grid[0]} x {grid[1]}" * organised,
+        records=["the grid's shape"] * organised + ["the viewpoint"] * posed,
+        organised=organised,
+        viewpoints=pose[None, :3] if len(pose) >= 3 and (posed or organised) else None,
         encoding=encoding,
         record=np.dtype(list(parts.items())),
         grid=grid,

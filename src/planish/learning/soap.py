@@ -13,6 +13,7 @@ from planish.learning.adam import Adam
 
 _ADAM = Adam(beta1=0.95, beta2=0.99, epsilon=1e-12)
 _SHAMPOO_BETA = 0.99  # the decay of the covariances G Gᵀ (left) and Gᵀ G (right)
+_LONGEST = 3  # learning rates: the most that one step changes a rotated entry
 _REFRESH = 20  # steps between eigenbases
 
 
@@ -51,7 +52,9 @@ class Soap:
                 # Carry the variances over to the new bases, as those of independent entries.
                 variance.copy_((u.mT @ old_u).square() @ variance @ (old_v.mT @ v).square())
             rotated = _ADAM.direction(u.mT @ momentum @ v, variance, u.mT @ gradient @ v)
-            update = u @ rotated @ v.mT
+            # A young basis is fitted to the very gradients that it rotates, which leaves variances
+            # of next to nothing, and rounding errors over those are huge.
+            update = u @ rotated.clamp(-_LONGEST / correction, _LONGEST / correction) @ v.mT
             for index, change in zip(members, update, strict=True):
                 weight = self.weights[index]
                 weight.mul_(1 - rate * self.decay).sub_(

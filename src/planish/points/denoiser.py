@@ -73,7 +73,7 @@ class GraphModel:
                 move = last.points[rows] - measured[rows]
                 estimates.put(order[rows], _estimates(last.graph[rows], scalars[rows], move))
 
-            pool.each(report, len(points))
+            pool.map_slices(report, len(points))
         return estimates
 
     def _backend(self, pool: ThreadPool) -> tuple[network.Backend, network.Weights]:

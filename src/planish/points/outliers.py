@@ -13,7 +13,7 @@ import numpy as np
 from planish.core.arrays import Array
 from planish.geometry.kernels.order import spatial_order
 from planish.geometry.kernels.search import Bvh
-from planish.geometry.sampling import Sample
+from planish.geometry.sampling import StreamSample
 
 _FLAT = 0.05  # the greatest thickness of a surface or a line
 _SPARSE = 3  # times the spacing of the nearest structure, where an outlier is as likely as not
@@ -31,7 +31,7 @@ def density_scorer(chunks: Iterable[tuple[Array, Array]]) -> Callable[[Array, Ar
 
     It gives their outlier probability: the model's, or else that by density, as independent causes.
     """
-    sample = Sample(100_000)
+    sample = StreamSample(100_000)
     for points, estimates in chunks:
         sample.add(np.column_stack([points, estimates["spacing"], _on_surface(estimates)]))
     spacings, on_surface = sample.rows[:, _SPACING], sample.rows[:, _ON_SURFACE] > 0

@@ -9,7 +9,7 @@ import numpy as np
 from planish.core.arrays import Array
 from planish.geometry import neighbours
 from planish.geometry.cloud import Cloud
-from planish.geometry.sampling import Around, Sample
+from planish.geometry.sampling import LocalPatches, StreamSample
 from planish.io.names import COLOURS, with_common_names
 from planish.report.page import packed, write_page
 
@@ -27,9 +27,9 @@ class CloudReport:
     def __init__(self, sample: Array, flat: Callable[[Array, Array], Array]) -> None:
         """`flat` gives points as offsets from a centre, in one unit and with z up."""
         self._centre = np.median(sample, axis=0) if len(sample) else np.zeros(3)
-        self._flat, self._overview = flat, Sample(_OVERVIEW)
+        self._flat, self._overview = flat, StreamSample(_OVERVIEW)
         count = min(_PLACES, 1 + len(sample) // _AROUND)
-        self._around = Around(_spread(flat(sample, self._centre), count), _AROUND)
+        self._around = LocalPatches(_spread(flat(sample, self._centre), count), _AROUND)
 
     def add(self, chunk: Cloud, moves: Array, noise: Array) -> None:
         fields, none = with_common_names(chunk.fields), np.zeros(len(chunk))

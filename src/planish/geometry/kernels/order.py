@@ -26,9 +26,9 @@ def spatial_order(points: Array, pool: ThreadPool = SERIAL) -> Array:
     borders = [0, len(points)]
     # Split level by level until each thread has a few subtrees, then finish those.
     while len(borders) <= min(_TASKS_PER_THREAD * (pool.size - 1), len(points) / _MIN_TASK):
-        middles = pool.share(lambda part: _split(rows, order, *part, True), pairwise(borders))
+        middles = pool.map_items(lambda part: _split(rows, order, *part, True), pairwise(borders))
         borders = sorted({*borders, *middles})
-    pool.share(lambda part: _split(rows, order, *part, False), pairwise(borders))
+    pool.map_items(lambda part: _split(rows, order, *part, False), pairwise(borders))
     return order
 
 

@@ -84,12 +84,12 @@ class Bvh:
             own = first + rows.start if first >= 0 else -1
             _k_nearest(*self._arrays, queries[rows], own, rank, found[rows], radius[rows])
 
-        pool.each(search, len(queries))
+        pool.map_slices(search, len(queries))
         return found, radius
 
     def closest(self, queries: Array, pool: ThreadPool = SERIAL) -> Array:
         """[q]: the row that is closest to each of `queries` [q, 3]."""
-        parts = pool.each(lambda rows: _closest(*self._arrays, queries[rows]), len(queries))
+        parts = pool.map_slices(lambda rows: _closest(*self._arrays, queries[rows]), len(queries))
         return np.concatenate(parts)
 
     @property

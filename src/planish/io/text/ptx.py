@@ -48,7 +48,7 @@ def _parse_points(lines: list[str]) -> tuple[Array, list[Array]]:
 
 def read(path: Path) -> Iterator[Cloud]:
     records = ["the scans' grids and poses"]
-    origin = PtxOrigin(format="PTX", description="PTX", records=records, gridded=True)
+    origin = PtxOrigin(format="PTX", description="PTX", records=records, organised=True)
     with open_text(path) as file:
         numbered = ((n, line) for n, line in enumerate(file, 1) if line.strip("\ufeff \t\n"))
         above, width = "", -1

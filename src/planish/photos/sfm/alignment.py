@@ -93,7 +93,7 @@ def align_tracks(
             chosen = own[targets == b]
             align_pair(a, b, templates[chosen], rows[chosen])
 
-    pool.share(align_to_view, greys)
+    pool.map_items(align_to_view, greys)
     return replace(tracks, pixels=pixels, whitening=whitening), done
 
 

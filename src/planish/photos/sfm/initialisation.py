@@ -66,7 +66,7 @@ def multi_start(
             yield [(pair, guesses[-1]) for pair in others]
 
     for batch in batches():
-        for score, state in pool.share(lambda start: _grow_from(*start, tracks, pairs), batch):
+        for score, state in pool.map_items(lambda start: _grow_from(*start, tracks, pairs), batch):
             penalty = 1 if state.prior is prior else _PER_VIEW_LENS_PENALTY
             candidates.append(Candidate(score / penalty, state))
         best = _best(candidates).state
@@ -149,7 +149,7 @@ def _initial_pairs(
 
     stronger_half = sorted(pairs, key=lambda pair: -pair.matches)[: len(pairs) // 2 + 2]
     sample = stronger_half[:: len(pairs) // (2 * _RANKED_PAIRS) + 1]
-    scores, chosen = np.array(pool.share(score, sample)), list[ImagePair]()
+    scores, chosen = np.array(pool.map_items(score, sample)), list[ImagePair]()
     ranked = [
         sample[i] for i in np.argsort(-scores, kind="stable") if scores[i] >= scores.max() / 5
     ]

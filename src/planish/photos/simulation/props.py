@@ -12,7 +12,7 @@ import numpy as np
 
 from planish.core.arrays import Array
 from planish.core.errors import require
-from planish.geometry.mesh import Mesh, unit_frame
+from planish.geometry.mesh import Mesh, unit_sphere
 
 _MAX_MODEL_BYTES = 1_000_000  # bytes of a furniture model that is still quick to load and render
 
@@ -70,7 +70,7 @@ def dead_leaves(seed: int, width: int = 512, height: int = 512) -> Array:
 def normalise_prop(meshes: list[TexturedMesh]) -> list[TexturedMesh]:
     """Scaled to the unit sphere, centred on the z axis, and standing on z = 0."""
     vertices = np.concatenate([textured.mesh.vertices for textured in meshes])
-    centre, radius = unit_frame(vertices)
+    centre, radius = unit_sphere(vertices)
     centre[2] = vertices[:, 2].min()
     return [
         TexturedMesh(

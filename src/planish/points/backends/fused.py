@@ -38,7 +38,7 @@ class KernelBackend:
             if name not in self._held:
                 self._held[name] = self.tensor(aligned(count, *value.shape))
             self._tape.add(Code.COPY, 0, self._held[name], value)
-        self.pool.each(partial(self._tape.run, graph.neighbours, graph.edges), count)
+        self.pool.map_slices(partial(self._tape.run, graph.neighbours, graph.edges), count)
         self._tape = Tape()
         return [self._held[name] for name in values]
 

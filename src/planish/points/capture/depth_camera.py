@@ -189,7 +189,9 @@ class InDisparity(Adapter):
         further = coarse["move"][:, 2] - found["move"][rows, 2]
         denoised = (seen + found["move"]) * scale
         values = np.column_stack([further, further**2, coarse["thickness"]])
-        mean, square, thickness = neighbours.blended(denoised[rows], values, denoised, _BLUR).T
+        mean, square, thickness = neighbours.kernel_regression(
+            denoised[rows], values, denoised, _BLUR
+        ).T
         return free * mean / (1 + (square / _CLOSE**2) ** 2 + (thickness / _FLAT) ** 4)
 
     def _in_space(self, points: Array, seen: Array, found: Array) -> Array:

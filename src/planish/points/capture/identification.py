@@ -98,7 +98,7 @@ def _depth_camera(
 
 def _pixels(chunk: Cloud) -> Array | None:
     """The column and row [n, 2] of each real point of an organised PCD."""
-    if not (chunk.origin and chunk.origin.gridded and isinstance(chunk.origin, PcdOrigin)):
+    if not (chunk.origin and chunk.origin.organised and isinstance(chunk.origin, PcdOrigin)):
         return None
     usable, zeros = usable_and_zero(chunk.xyz)
     row, column = np.divmod(np.flatnonzero(usable & ~zeros), chunk.origin.grid[0])

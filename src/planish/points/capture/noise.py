@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from planish.core.arrays import Array, lengths
-from planish.geometry.sampling import Sample
+from planish.geometry.sampling import StreamSample
 from planish.points.capture.classes import GROUND
 from planish.points.model.estimate import FEWEST, Held, hold
 from planish.points.model.sensors import Sensor
@@ -28,7 +28,7 @@ def sensor_noise(sensor: Sensor, chunks: Iterable[tuple[Array, Array, Array]]) -
     `chunks` are points, context and estimates. Classified ground serves, unless it scatters twice
     as much as all surfaces do, as sparse ground under forest does by its roughness.
     """
-    surfaces, ground = Sample(100_000), Sample(100_000)
+    surfaces, ground = StreamSample(100_000), StreamSample(100_000)
     for _, context, estimates in chunks:
         free = estimates["held"] == Held.NO
         surfaces.add(estimates["noise"], free)

@@ -12,7 +12,7 @@ from planish.geometry.kernels import triangles
 from planish.geometry.kernels.boxes import boxes_around
 from planish.geometry.kernels.geodesics import disk_gaps, geodesic
 from planish.geometry.kernels.order import distinct, in_order, spatial_order
-from planish.geometry.mesh import Mesh, unit_frame
+from planish.geometry.mesh import Mesh, unit_sphere
 
 # The published figures come from PyTorch3D, where a smaller triangle counts as its edges alone.
 _PUBLISHED_LEAST_AREA = 5e-3
@@ -25,7 +25,7 @@ def chamfer(points: Array, clean: Array, pool: ThreadPool = SERIAL) -> float:
     both = sum(
         np.square(neighbours.to_cloud(a, b, pool)).mean() for a, b in permutations((points, clean))
     )
-    return float(1e5 * both / unit_frame(clean)[1] ** 2)
+    return float(1e5 * both / unit_sphere(clean)[1] ** 2)
 
 
 def connected(mesh: Mesh) -> tuple[Array, Array, Array, Array]:
@@ -40,7 +40,7 @@ class OnMesh:
     """Points set against a mesh. Both are held in spatial order, in the mesh's unit sphere."""
 
     def __init__(self, points: Array, mesh: Mesh, pool: ThreadPool = SERIAL) -> None:
-        centre, self._radius = unit_frame(mesh.vertices)
+        centre, self._radius = unit_sphere(mesh.vertices)
         self._order, points = in_order(points, pool)
         self._points, self._pool = (points[:, None] - centre) / self._radius, pool
         self._mesh = Mesh((mesh.vertices - centre) / self._radius, mesh.faces)
@@ -50,7 +50,7 @@ class OnMesh:
 
     def _closest(self, queries: Array, items: Array, least_area: float = 0.0) -> list[Array]:
         tree = boxes_around(items.transpose(0, 2, 1).copy(), items.size // 3)
-        parts = self._pool.each(
+        parts = self._pool.map_slices(
             lambda rows: triangles.closest(queries[rows], items, *tree, least_area), len(queries)
         )
         return [np.concatenate(column) for column in zip(*parts, strict=True)]
@@ -87,7 +87,7 @@ class OnMesh:
             return np.where(counts < 5, np.nan, clutter) * (counts - expected) ** 2 / expected
 
         seeds = zip(*mesh.sample(_DISKS, np.random.default_rng(0)), strict=True)
-        kept = (row[~np.isnan(row)] for row in np.transpose(self._pool.share(disks, seeds)))
+        kept = (row[~np.isnan(row)] for row in np.transpose(self._pool.map_items(disks, seeds)))
         return [10 * float(row.mean()) if len(row) else np.nan for row in kept]
 
 

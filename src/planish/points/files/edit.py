@@ -53,9 +53,9 @@ class Editor:
             np.minimum(np.maximum(xyz, limits[0], out=xyz), limits[1], out=xyz)
         outlier = estimates["stray"] > 0.5
         removes = self.options.outliers == "remove"
-        if removes and self._origin.gridded:
+        if removes and self._origin.organised:
             xyz[outlier] = np.nan
-        kept = ~outlier if removes and not self._origin.gridded else slice(None)
+        kept = ~outlier if removes and not self._origin.organised else slice(None)
         moves *= self.frame.lengths(points)
         return Change(xyz, moves, lengths(moves), outlier, kept)
 

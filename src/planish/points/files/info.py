@@ -10,7 +10,7 @@ from planish.core.errors import InputError
 from planish.core.progress import Progress
 from planish.geometry import neighbours
 from planish.geometry.kernels.order import distinct
-from planish.geometry.sampling import Around, Sample
+from planish.geometry.sampling import LocalPatches, StreamSample
 from planish.io.crs import system
 from planish.io.frame import frame_of
 from planish.io.output import Extent
@@ -46,7 +46,7 @@ def describe(
     columns: str | None = None,
     crs: str | None = None,
 ) -> Info:
-    extent, sample = Extent(), Sample(_PLACES * _AROUND // 2)
+    extent, sample = Extent(), StreamSample(_PLACES * _AROUND // 2)
     for chunk in chunks(path, values=False, columns=columns):
         extent.add(chunk.xyz)
         sample.add(real_points(chunk.xyz))
@@ -58,7 +58,7 @@ def describe(
     points, inner = frame.metric(sample.rows), np.ones(len(sample.rows), bool)
     if sample.share < 1:
         places = points[np.random.default_rng(0).choice(len(points), _PLACES, replace=False)]
-        around = Around(places, _AROUND)
+        around = LocalPatches(places, _AROUND)
         for part in chunks(path, values=False, columns=columns):
             around.add(frame.metric(real_points(part.xyz)))
         points, inner = around.rows, around.rank < _AROUND // 2

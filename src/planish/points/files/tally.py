@@ -3,7 +3,7 @@
 import numpy as np
 
 from planish.core.arrays import Array
-from planish.geometry.sampling import Sample
+from planish.geometry.sampling import StreamSample
 from planish.io.output import Extent
 from planish.points.files.edit import Change
 from planish.points.files.summary import ClassMoves
@@ -17,7 +17,7 @@ class Tally:
         self.extent = Extent()
         self.untouched = self.outliers = 0
         self.most = 0.0
-        self._sample = Sample(100_000)  # noise and distance moved
+        self._sample = StreamSample(100_000)  # noise and distance moved
         self._held = np.zeros(len(Held), np.int64)
         self._by_class = np.zeros((4, _CLASSES))  # points; sums of dz, dz^2 and distance^2
 

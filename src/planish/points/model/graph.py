@@ -38,7 +38,7 @@ class Graph:
 def prior_inputs(graph: Graph, prior: Array, pool: ThreadPool) -> Array:
     """Scalars that set a `PRIOR`, for all points or for each, against each point's surroundings."""
     out, priors = aligned(len(graph.scale), PRIOR_SCALARS), np.broadcast_to(prior, len(graph.scale))
-    pool.each(lambda rows: _set_prior(graph[rows], priors[rows], out[rows]), len(out))
+    pool.map_slices(lambda rows: _set_prior(graph[rows], priors[rows], out[rows]), len(out))
     return out
 
 
@@ -76,7 +76,7 @@ class RayInputs:
             fitted = graph.planes[rows], graph.vectors[rows]
             rays.describe(*known, *fitted, *(output[rows] for output in outputs))
 
-        pool.each(describe, len(context))
+        pool.map_slices(describe, len(context))
         return cls(*outputs)
 
 
@@ -91,8 +91,8 @@ def residual_inputs(graph: Graph, points: Array, measured: Array, pool: ThreadPo
         known = part.neighbours, part.scale, part.edges, part.planes
         residuals.describe(left, rows.start, *known, *(output[rows] for output in outputs))
 
-    pool.each(lambda rows: np.subtract(measured[rows], points[rows], out=left[rows]), count)
-    pool.each(describe, count)
+    pool.map_slices(lambda rows: np.subtract(measured[rows], points[rows], out=left[rows]), count)
+    pool.map_slices(describe, count)
     return outputs
 
 
@@ -108,7 +108,7 @@ def moved(
             step = np.einsum("ijk,ik->ij", projections[rows], step)
         np.add(points[rows], step * graph.scale[rows, None], out=out[rows])
 
-    pool.each(add, len(points))
+    pool.map_slices(add, len(points))
     return out
 
 
@@ -154,6 +154,6 @@ def connect(
 
     if before is not None:
         graph.scale, graph.isolation = before.scale, before.isolation
-    pool.each(search, len(points))
-    pool.each(describe, len(points))
+    pool.map_slices(search, len(points))
+    pool.map_slices(describe, len(points))
     return graph

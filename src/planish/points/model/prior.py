@@ -60,7 +60,7 @@ def _averaged(values: Array, points: Array, pool: ThreadPool) -> Array:
     values = values.take(order, 0)
     found, radius = Bvh.of(points).nearest(points, 32, 0, pool)
     weights, spare = np.empty(found.shape, np.float32), np.empty_like(values)
-    pool.each(
+    pool.map_slices(
         lambda rows: _weigh(points, found, radius, weights, rows.start, rows.stop), len(found)
     )
 
@@ -68,7 +68,7 @@ def _averaged(values: Array, points: Array, pool: ThreadPool) -> Array:
         _hop(found, weights, values, spare, rows.start, rows.stop)
 
     for _ in range(_HOPS):
-        pool.each(hop, len(found))
+        pool.map_slices(hop, len(found))
         values, spare = spare, values
     spare[order] = values
     return spare

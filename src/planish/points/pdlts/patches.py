@@ -7,7 +7,7 @@ import torch
 
 from planish.core.arrays import Array
 from planish.core.threads import one_torch_thread
-from planish.geometry.mesh import unit_frame
+from planish.geometry.mesh import unit_sphere
 from planish.points.pdlts import network
 from planish.points.pdlts.flow import Weights
 
@@ -41,7 +41,7 @@ def cover(points: Array) -> tuple[Array, Array]:
 
 def moves(weights: Weights, points: Array, threads: int) -> Array:
     """How far PD-LTS moves each of the distinct `points`, on the device that holds `weights`."""
-    centre, radius = unit_frame(points)
+    centre, radius = unit_sphere(points)
     points = (points - centre) / radius
     patches, owner = cover(points)
     device = next(iter(weights.values())).device

@@ -14,7 +14,7 @@ from planish.core.errors import InputError
 from planish.core.progress import Progress, no_progress
 from planish.core.threads import SERIAL, ThreadPool, in_parallel
 from planish.geometry.kernels.order import distinct
-from planish.geometry.sampling import Sample
+from planish.geometry.sampling import StreamSample
 from planish.points.model.estimate import ESTIMATE, FEWEST, Held, Model, hold, unseen
 from planish.points.model.placeholders import usable_and_zero
 from planish.points.model.sensors import CONTEXT
@@ -56,7 +56,7 @@ class TiledCloud(ExitStack):
         self._estimates = self._spool(ESTIMATE)
         self._order = self._spool(np.int32)  # in each chunk, its rows in the tiles' order, then -1
         self._zeros, self._has_sensor, self._groups = 0, False, set[int]()
-        self.sample = Sample(100_000)  # of the usable points
+        self.sample = StreamSample(100_000)  # of the usable points
         self._tiles: TileIndex | SingleTile = SingleTile(Tile(np.empty((0, 3)), None))
         self._runs: list[Runs] = []  # of each tile, in that order
         self._pool, self._workers = SERIAL, Workers(1)

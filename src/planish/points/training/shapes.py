@@ -13,7 +13,7 @@ from planish.core.errors import InputError
 from planish.geometry import neighbours
 from planish.geometry.cloud import Cloud
 from planish.geometry.kernels.order import distinct
-from planish.geometry.mesh import Mesh, unit_frame
+from planish.geometry.mesh import Mesh, unit_sphere
 from planish.io.output import finite
 from planish.io.reading import point_files, read, read_archive
 from planish.simulation.scanner import Scene
@@ -53,7 +53,7 @@ class Shape:
 
     @classmethod
     def of(cls, name: str, points: Array, faces: Array | None = None) -> "Shape":
-        centre, radius = unit_frame(points)
+        centre, radius = unit_sphere(points)
         points = (points.astype(np.float64) - centre) / radius
         return cls(name, cloud=points) if faces is None else cls(name, Mesh(points, faces))
 
@@ -72,7 +72,7 @@ class Shape:
         key = count if self.mesh else 0
         if key not in self._even:
             if self.mesh:
-                points, faces = self.mesh.sample_evenly(count, np.random.default_rng(count))
+                points, faces = self.mesh.sample_poisson_disk(count, np.random.default_rng(count))
                 self._even[key] = Surface(points, self.mesh.normals[faces])
             else:
                 assert self.cloud is not None
