@@ -18,7 +18,10 @@ from planish.points.model.graph import Graph
 
 _FARTHEST = 5  # that a point may move, in units of its scale
 # Over each of these ranges, a point's move fades out.
+_OUTLIER = (0.25, 0.5)  # the probability of being one
 _OFF_SURFACE = (0.4, 0.8)  # the probability of being an outlier or in a volume
+_UNEXPLAINED, _LEAST_NOISE = (8, 16), 0.002  # a move over the noise, with this much added
+_NOISE_FREE = (0.001, 0.005)  # the noise in that scale, as it falls
 _ISOLATED = (6, 12)  # times sparser than its neighbours
 _NOISIEST, _THICK = (1.2, 1.5), (0.22, 0.36)  # noise and thickness in that scale, both at once
 
@@ -105,12 +108,16 @@ def _estimates(graph: Graph, scalars: Array, move: Array) -> Array:
     # Outliers and volumes have no surface to move to. The network moves them little, but their
     # unit of length is large, so they are held still.
     share = np.interp(out["stray"] + volume, _OFF_SURFACE, (1, 0))
+    share *= np.interp(out["stray"], _OUTLIER, (1, 0))
     share *= np.interp(graph.isolation, _ISOLATED, (1, 0))
     # So is a volume that looks like more noise than training shows, and yields no surface.
     beyond_training = np.interp(level, _NOISIEST, (0, 1))
     share *= 1 - beyond_training * np.interp(out["thickness"], _THICK, (0, 1))
     out["held"] = np.where(share > 0, Held.NO, Held.NO_SURFACE)
-    length = lengths(move) / graph.scale
+    # A move that the noise cannot explain is no denoising, but the network's guess at a lone line.
+    length, noise = lengths(move) / graph.scale, out["noise"] / graph.scale
+    share *= np.interp(length / (noise + _LEAST_NOISE), _UNEXPLAINED, (1, 0))
+    share *= np.interp(noise, _NOISE_FREE, (0, 1))
     out["move"] = move * (share * _FARTHEST / np.maximum(length, _FARTHEST))[:, None]
     return out
 
