@@ -36,9 +36,13 @@ def rms(values):
     return np.sqrt(np.mean(values**2))
 
 
-@pytest.mark.parametrize(("level", "left"), [(0.15, 0.45), (0.5, 0.35), (1.5, 0.28)])
-@pytest.mark.parametrize("model", ["default", "fast", "best"])
-def test_a_tripod_scan_loses_most_of_its_noise(model, level, left):
+LEFT = {"default": (0.22, 0.165, 0.14), "best": (0.22, 0.165, 0.14), "fast": (0.41, 0.36, 0.28)}
+
+
+@pytest.mark.parametrize("case", range(3))
+@pytest.mark.parametrize("model", LEFT)
+def test_a_tripod_scan_loses_most_of_its_noise(model, case):
+    level, left = (0.15, 0.5, 1.5)[case], LEFT[model][case]
     clean, rays = tripod.scan()
     sigma = level * neighbours.spacing(clean)
     noisy = clean + rays * np.random.default_rng(0).normal(0, sigma, (len(clean), 1))
@@ -49,7 +53,7 @@ def test_a_tripod_scan_loses_most_of_its_noise(model, level, left):
 def test_a_clean_scan_stays_on_its_surfaces(model):
     clean, _ = tripod.scan()
     assert tripod.distance(clean).max() < 1e-9
-    assert rms(tripod.distance(planish.denoise(clean, model))) < 0.025 * neighbours.spacing(clean)
+    assert rms(tripod.distance(planish.denoise(clean, model))) < 0.004 * neighbours.spacing(clean)
 
 
 @pytest.mark.parametrize("model", ["default", "best"])

@@ -1,7 +1,7 @@
 """planish's own network as a `Model`."""
 
 from collections import deque
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import ClassVar, TypeGuard
 
 import numpy as np
@@ -37,6 +37,7 @@ class GraphModel:
     weights: dict[str, Array]
     device: str | None = None  # where PyTorch runs the layers, in place of the kernels
     prior: Array | None = None  # from a `PriorHistogram`, if the architecture is informed
+    first_pass: "GraphModel | None" = None  # another network, which then runs without a prior
 
     @property
     def hops(self) -> int:
@@ -60,9 +61,11 @@ class GraphModel:
 
     @property
     def checksum(self) -> str:
-        return self.stored().checksum()
+        return self.stored().checksum() + (self.first_pass.checksum if self.first_pass else "")
 
     def estimate(self, points: Array, threads: int, context: Array | None = None) -> Array:
+        if self.first_pass and self.prior is None:
+            return replace(self.first_pass, device=self.device).estimate(points, threads, context)
         estimates = np.empty(len(points), ESTIMATE)
         with ThreadPool(threads) as pool:
             order, measured = in_order(points, pool)

@@ -23,6 +23,8 @@ from planish.points.model.sensors import Sensor
 from planish.points.tiling.cloud import TiledCloud
 from planish.points.tiling.workers import Workers
 
+_HEAVY = 0.35  # spacings of noise, below which a second network gains nothing and loses relief
+
 
 class CapturedRows(NamedTuple):
     """The rows of a cloud that came from one file."""
@@ -83,7 +85,9 @@ def _run_passes(cloud: TiledCloud, model: Model) -> None:
         return
     histogram = PriorHistogram()
     cloud.run("denoising", model, observer=histogram.add)
-    if (prior := histogram.prior())["trust"]:
+    prior = histogram.prior()
+    slight = model.first_pass is not None and prior["noise"] < _HEAVY * prior["spacing"]
+    if prior["trust"] and not slight:
         cloud.run("refining", replace(model, prior=prior))
 
 

@@ -59,8 +59,10 @@ def _found(model: str | os.PathLike[str] | None, device: str) -> Model:
 
 
 @cache
-def _shipped(name: str) -> Model:
-    return GraphModel.from_stored(Stored.load(SHIPPED / f"{name}.safetensors"))
+def _shipped(name: str) -> GraphModel:
+    """`best` is the default model, followed by its own network where a prior helps."""
+    model = GraphModel.from_stored(Stored.load(SHIPPED / f"{name}.safetensors"))
+    return replace(model, first_pass=_shipped("default")) if model.architecture.informed else model
 
 
 def _from_file(path: Path, device: str) -> Model:
