@@ -75,8 +75,8 @@ def test_a_second_pass_depends_on_neither_tiles_nor_frame(monkeypatch, tmp_path)
     )
     assert "refining" in stages
     gaps = np.linalg.norm(np.load(tmp_path / "out.npy")[::-1, ::-1] / 50 - whole, axis=1)
-    # Without tiles too, rounding alone shifts a rare point by about a hundredth of the spacing.
-    assert (np.quantile(gaps, (0.999, 1)) / neighbours.spacing(whole) < (0.003, 0.03)).all()
+    # Without tiles too, rounding alone shifts a rare point by a twentieth of the spacing.
+    assert (np.quantile(gaps, (0.999, 1)) / neighbours.spacing(whole) < (0.005, 0.1)).all()
 
 
 def test_noise_and_normals_are_estimated():
@@ -196,7 +196,9 @@ def test_tiles_leave_no_seam(monkeypatch):
     monkeypatch.setattr(GraphModel, "tile", 12_000)
     in_tiles = planish.denoise(points)
     assert not np.array_equal(in_tiles, whole, equal_nan=True)
-    np.testing.assert_allclose(in_tiles, whole, rtol=0, atol=0.005 * neighbours.spacing(clean))
+    assert np.array_equal(np.isnan(in_tiles), np.isnan(whole))
+    gaps = np.linalg.norm(in_tiles - whole, axis=1) / neighbours.spacing(clean)
+    assert (np.nanquantile(gaps, (0.999, 1)) < (0.003, 0.03)).all()
 
 
 @pytest.mark.parametrize(

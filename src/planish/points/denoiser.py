@@ -17,6 +17,7 @@ from planish.points.model.estimate import ESTIMATE, Held
 from planish.points.model.graph import Graph
 
 _FARTHEST = 5  # that a point may move, in units of its scale
+_VOLUME_SPACING, _VOLUME_THICKNESS = 0.8, 0.5  # of random points that fill space, in that scale
 # Over each of these ranges, a point's move fades out.
 _OUTLIER = (0.25, 0.5)  # the probability of being one
 _OFF_SURFACE = (0.4, 0.8)  # the probability of being an outlier or in a volume
@@ -122,6 +123,12 @@ def _estimates(graph: Graph, scalars: Array, move: Array) -> Array:
     share *= np.interp(length / (noise + _LEAST_NOISE), _UNEXPLAINED, (1, 0))
     share *= np.interp(noise, _NOISE_FREE, (0, 1))
     out["move"] = move * (share * _FARTHEST / np.maximum(length, _FARTHEST))[:, None]
+
+    # The graph shows a point where the network took it, perhaps into a clump of dust. If it stays
+    # behind, its spacing and thickness are at least that distance, up to those of a volume.
+    behind = (1 - share) * length
+    out["spacing"] = np.maximum(out["spacing"], np.minimum(behind, _VOLUME_SPACING) * graph.scale)
+    out["thickness"] = np.maximum(out["thickness"], np.minimum(behind, _VOLUME_THICKNESS))
     return out
 
 

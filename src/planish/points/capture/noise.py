@@ -16,6 +16,7 @@ from planish.points.model.sensors import Sensor
 
 LONGEST_MOVE = 3  # sigmas
 _SLACK = 1.5  # sigmas of scatter that count as noise, since both figures are estimates
+_BARE = 0.05  # the greatest thickness of a surface without vegetation
 _LEAST_SHARE = 0.1  # of a move, below which the point stays
 # The sensors that err alike everywhere, and the percentile of the scatter that is their own. Most
 # of a sweep meets the road at a grazing angle, where little of the error in range shows.
@@ -31,6 +32,8 @@ def sensor_noise(sensor: Sensor, chunks: Iterable[tuple[Array, Array, Array]]) -
     surfaces, ground = StreamSample(100_000), StreamSample(100_000)
     for _, context, estimates in chunks:
         free = estimates["held"] == Held.NO
+        if sensor == Sensor.AIRBORNE:  # among plants, the model's estimate falls towards zero
+            free &= estimates["thickness"] < _BARE
         surfaces.add(estimates["noise"], free)
         ground.add(estimates["noise"], free & (context["group"] == GROUND))
     sigma = np.percentile(surfaces.rows, UNIFORM[sensor]) if len(surfaces.rows) else 0
