@@ -19,6 +19,7 @@ from planish.points.model.estimate import Held
 from planish.points.tiling import cloud as tiled
 from planish.simulation import solids, tripod
 from planish.simulation.scanner import directions
+from planish.simulation.variates import blurred
 
 from conftest import shared, wavy
 
@@ -168,6 +169,20 @@ def test_withheld_points_and_noise_stay_and_are_no_neighbours():
     assert np.array_equal(planish.denoise(twin).xyz, np.vstack([alone, twin.xyz[2000:]]))
 
 
+def test_a_return_that_its_pulse_went_past_stays_unless_it_is_classified():
+    cloud = survey(3000)
+    early = np.arange(3000) % 3 == 0
+    cloud.fields |= {"return_number": np.ones(3000, int), "number_of_returns": 1 + early}
+    stays = planish.estimate(cloud, "fast")["held"] == Held.VEGETATION
+    assert np.array_equal(stays, early & (cloud.fields["classification"] == 1))
+
+
+def test_a_surface_rougher_than_the_stated_noise_is_smoothed_by_the_wiener_gain():
+    free, bound = (planish.estimate(wavy(), noise=each) for each in (None, 0.0015))
+    gains = np.linalg.norm(bound["move"], axis=1) / (np.linalg.norm(free["move"], axis=1) + 1e-30)
+    assert np.median(gains) == pytest.approx((1.5 * 0.0015 / 0.004) ** 2, rel=0.3)
+
+
 def test_high_noise_gets_its_own_class_where_las_has_one(cli, tmp_path):
     planish.write(tmp_path / "6.las", np.vstack([[[1.5, 1.5, 0.5], [1.2, 1.9, -0.4]], wavy()]))
     laspy.convert(laspy.read(tmp_path / "6.las"), point_format_id=1).write(tmp_path / "1.las")
@@ -190,6 +205,15 @@ def test_a_depth_cameras_terraces_go_and_its_points_keep_their_rays(model):
     result = planish.denoise(noisy, model)
     assert np.cross(result, noisy) == pytest.approx(0, abs=1e-6)
     assert rms(result[:, 2] - truth[:, 2]) < 0.35 * rms(noisy[:, 2] - truth[:, 2])
+
+
+def test_errors_that_tens_of_pixels_share_are_taken_out_of_a_wall():
+    _, truth = depth_frame(lambda u, v: 3 / (1 + 0.4 * u + 0.2 * v))
+    rng = np.random.default_rng(0)
+    shared_error = blurred(rng.normal(size=(90, 120)), (4, 4)).ravel()
+    error = 0.001 * shared_error / shared_error.std() + rng.normal(0, 0.0005, len(truth))
+    noisy = truth / (1 + truth[:, 2:] * error[:, None])
+    assert rms(planish.denoise(noisy) - truth) < 0.72 * rms(noisy - truth)
 
 
 def test_an_organised_frame_is_recognised_in_any_pose(tmp_path):
