@@ -46,7 +46,7 @@ def denoise(
         strength=strength, max_move=max_move, sensor=sensor, noise=noise, classes=classes
     )
     cloud, frame, rebuild = _opened(points)
-    moves = _estimates(cloud, frame, model, options, threads, outliers=False)["move"]
+    moves = estimates_of(cloud, frame, model, options, threads, outliers=False)["move"]
     # Rounding to a file's grid must not carry a point past its limit.
     steps = cloud.origin.steps if cloud.origin and options.longest is not None else None
     return rebuild(cloud.xyz + allowed(cloud.xyz, moves, frame, options, steps))
@@ -64,13 +64,13 @@ def estimate(
     """For each point of anything that `denoise` takes, a record of what the model makes of it."""
     options = Options(sensor=sensor, noise=noise, classes=classes)
     cloud, frame, _ = _opened(points)
-    estimates = _estimates(cloud, frame, model, options, threads, outliers=True)
+    estimates = estimates_of(cloud, frame, model, options, threads, outliers=True)
     for name in ("move", "normal"):
         estimates[name] = frame.local(cloud.xyz, estimates[name])
     return estimates
 
 
-def _estimates(
+def estimates_of(
     cloud: Cloud,
     frame: Frame,
     model: ModelLike,
@@ -78,6 +78,7 @@ def _estimates(
     threads: int | None,
     outliers: bool,
 ) -> Array:
+    """An `ESTIMATE` for each row, in the metric `frame`. Scoring `outliers` takes further work."""
     model, workers = load_model(model), Workers(thread_count(threads))
     capture = capture_of(cloud, frame, options.stated_sensor)
     with TiledCloud(None) as tiled:

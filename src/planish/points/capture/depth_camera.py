@@ -129,7 +129,7 @@ def _period(values: Array) -> tuple[float, float]:
 def _with_gain(camera: Pinhole, points: Array) -> Pinhole:
     """With the gain at which the median residual of planes through blocks of pixels is `_NOISE`."""
     seen = camera.disparities(points[camera.sees(points)])
-    block = _cells(seen, _BLOCK)
+    block = _blocks(seen)
     terms = np.column_stack(
         [seen - seen[np.unique(block, return_index=True)[1]][block], block >= 0]
     )
@@ -145,9 +145,9 @@ def _with_gain(camera: Pinhole, points: Array) -> Pinhole:
     return Pinhole(camera.centre, camera.axes, camera.pitch, min(gain, _STRETCH * isotropic))
 
 
-def _cells(seen: Array, size: int) -> Array:
-    """For each point, the number of its square of `size` pixels, counted from 0 without gaps."""
-    column, row = ((seen[:, :2] - seen[:, :2].min(0) + 0.5) // size).astype(np.int64).T
+def _blocks(seen: Array) -> Array:
+    """For each point, the number of its square of `_BLOCK` pixels, counted from 0 without gaps."""
+    column, row = ((seen[:, :2] - seen[:, :2].min(0) + 0.5) // _BLOCK).astype(np.int64).T
     return np.unique(row * (column.max() + 1) + column, return_inverse=True)[1]
 
 
@@ -203,7 +203,7 @@ class InDisparity(Adapter):
         # The plane n . (x / z / pitch, y / z / pitch, gain / z) = offset, multiplied through by z.
         offset = np.einsum("ij,ij->i", normals, seen)
         normals = np.column_stack([normals[:, :2] / camera.pitch, -offset]) @ camera.axes
-        found["normal"] = normals / lengths(normals)[:, None]
+        found["normal"] = unit(normals)
         found["noise"] *= depth / lengths(normals)
         found["spacing"] *= depth * camera.pitch.mean()
         return found

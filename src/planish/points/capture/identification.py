@@ -9,7 +9,6 @@ from planish.core.arrays import Array, unit
 from planish.core.errors import InputError
 from planish.geometry.cloud import Cloud, Origin, triangles
 from planish.io.frame import Frame
-from planish.io.pcd import PcdOrigin
 from planish.points.capture import classes, recognition
 from planish.points.capture.depth_camera import Pinhole, find_pinhole, resect_pinhole
 from planish.points.capture.meshes import WeldedMesh
@@ -98,7 +97,11 @@ def _depth_camera(
 
 def _pixels(chunk: Cloud) -> Array | None:
     """The column and row [n, 2] of each real point of an organised PCD."""
-    if not (chunk.origin and chunk.origin.organised and isinstance(chunk.origin, PcdOrigin)):
+    if not (chunk.origin and chunk.origin.organised):
+        return None
+    from planish.io.pcd import PcdOrigin  # here, so that other formats start without its reader
+
+    if not isinstance(chunk.origin, PcdOrigin):
         return None
     usable, zeros = usable_and_zero(chunk.xyz)
     row, column = np.divmod(np.flatnonzero(usable & ~zeros), chunk.origin.grid[0])

@@ -6,6 +6,7 @@ from planish.core.arrays import Array, lengths, unit
 from planish.geometry.kernels.order import distinct
 from planish.geometry.mesh import Mesh
 from planish.io.output import finite
+from planish.points.capture.noise import LONGEST_MOVE
 from planish.points.model.estimate import Held, hold
 
 _COPLANAR = 1e-4  # radians between the normals of two faces, which noise seldom leaves
@@ -44,7 +45,7 @@ class WeldedMesh:
             return hold(estimates, ~np.isnan(estimates["noise"]), Held.CLEAN_MESH)
         own = estimates[self._firsts]
         vertices = self.mesh.vertices + own["move"]
-        reach = 3 * np.nan_to_num(own["noise"]) * (own["held"] == Held.NO)
+        reach = LONGEST_MOVE * np.nan_to_num(own["noise"]) * (own["held"] == Held.NO)
         own["move"] += _unfolding(Mesh(vertices, self.mesh.faces), reach)
         estimates["move"] = own["move"][self._places]
         return None

@@ -77,8 +77,9 @@ def denoise_together(
                 yield job, error
         if not sources:
             return
+        sample = cloud.sample.rows
         try:
-            frame = frame_of(next(iter(sources.values())).template, cloud.sample.rows, options.crs)
+            frame = frame_of(next(iter(sources.values())).template, sample, options.crs)
         except InputError as error:
             yield from (
                 (job, InputError(f"cannot denoise {job.input}: {error}")) for job in sources
@@ -92,7 +93,6 @@ def denoise_together(
         for job, source in sources.items():
             try:
                 if not job.finished:
-                    sample = cloud.sample.rows
                     editor = Editor(options, frame, source.export, source.template, sample)
                     yield job, rewrite(cloud, source, editor, noise, progress)
             except PlanishError as error:

@@ -9,15 +9,17 @@ from planish.core.arrays import Array
 from planish.core.errors import InputError
 from planish.core.progress import Progress
 from planish.geometry import neighbours
+from planish.geometry.cloud import Cloud
 from planish.geometry.kernels.order import distinct
 from planish.geometry.sampling import LocalPatches, StreamSample
 from planish.io.crs import system
-from planish.io.frame import frame_of
+from planish.io.frame import Frame, frame_of
 from planish.io.output import Extent
 from planish.io.reading import chunks
-from planish.points.api import estimate
+from planish.points.api import estimates_of
 from planish.points.model.estimate import FEWEST
 from planish.points.model.placeholders import real_points
+from planish.points.options import Options
 
 _PLACES, _AROUND = 96, 1000  # a large file is measured on this many points around each place
 
@@ -65,7 +67,7 @@ def describe(
     rows, spacing, noise = distinct(points)[0], np.nan, np.nan
     if len(rows) >= FEWEST:
         spacing = float(np.median(neighbours.nearest(points[rows], 0)[1][inner[rows]]))
-        estimates = estimate(points, threads=threads)
+        estimates = estimates_of(Cloud(points), Frame(), None, Options(), threads, outliers=False)
         noise = float(np.nanmedian(estimates["noise"][inner]))
     known = system(crs or chunk.crs)
     return Info(
