@@ -1,4 +1,4 @@
-"""Numba's options for every kernel, and invalidation of its cache on disk."""
+"""Numba's options for every kernel, and its cache on disk."""
 
 import hashlib
 import re
@@ -9,32 +9,54 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
+from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # LLVM's fast-math flags: sums may be reordered and fused, but NaN and infinity keep their meaning.
 _FASTMATH = {"reassoc", "contract", "nsz", "arcp"}
+_OPTIONS = {"fastmath": _FASTMATH, "error_model": "numpy", "no_cfunc_wrapper": True}
 _ROOT = Path(__file__).parents[2]  # the folder that holds the package
 _IMPORT = re.compile(r"^from (planish[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def kernel(function: F) -> F:
-    """Compile `function` on first use, and keep the machine code on disk.
-
-    Numba checks that code against the function's own file alone. Helpers and constants from other
-    files are compiled in too, so the stamp that it compares is replaced by one that covers them.
-    """
-    compiled = numba.njit(nogil=True, fastmath=_FASTMATH, error_model="numpy")(function)
+    """Compile `function` on first use, and keep the machine code on disk."""
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder can be written to
-        compiled.enable_caching()
-        compiled._cache._cache_file._source_stamp = _digest(Path(function.__code__.co_filename))
+        compiled._cache = _KernelCache(function)
     return cast(F, compiled)
 
 
 def inline(function: F) -> F:
-    """Compile a helper into the kernels that call it."""
-    compile_ = numba.njit(forceinline=True, fastmath=_FASTMATH, error_model="numpy")
-    return cast(F, compile_(function))
+    """Compile a helper into the kernels that call it. Python calls it uncompiled.
+
+    It gets no wrapper for Python, and no version of its own for each constant argument. Those would
+    take a third of the time to compile.
+    """
+    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+class _KernelCache(FunctionCache):
+    """What `cache=True` gives a function, with a wider check and a quicker start."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        """Numba checks the code against the function's own file alone. Helpers and constants from
+        other files are compiled in too, so the stamp that it compares has to cover them.
+        """
+        super().__init__(function)
+        self._cache_file._source_stamp = _digest(Path(function.__code__.co_filename))
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import all that it can compile, and SciPy, which takes a third of a
+        second. Machine code needs only the runtime, and a compilation loads the rest itself.
+        """
+        rtsys.initialize(context)
+        with suppress(OSError):  # as when another process is replacing the file
+            return self._load_overload(signature, context)
+        return None
 
 
 @cache
