@@ -1,8 +1,8 @@
 """A SIMD vector of 16 lanes as a Numba type, with intrinsics that emit LLVM's vector instructions.
 
 LLVM's loop vectoriser does not keep accumulators in registers across an outer loop, which is what
-the network's kernels need. This type does, and LLVM maps it to AVX-512, AVX2 or NEON registers. `+
-- * / <` work lane by lane, and a scalar on either side is broadcast. The instructions are those of
+the network's kernels need. This type does, and LLVM maps it to AVX-512, AVX2 or NEON registers. The
+operators work lane by lane, and a scalar on either side is broadcast. The instructions are those of
 the LLVM Language Reference, and `@intrinsic` is Numba's low-level extension API: each function
 takes a typing context and its arguments' types, and returns a signature and a code generator.
 
@@ -10,16 +10,19 @@ Offsets count elements from the start of a contiguous array, and are not checked
 """
 
 import operator
+from itertools import chain
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
-AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+AVX512, _AVX2 = "+avx512f" in _FEATURES, "+avx2" in _FEATURES
+REGISTER = 16 if AVX512 else 8  # lanes, for loops that would otherwise run out of registers
 
 _INT = ir.IntType(32)
 # The operands of llvm.prefetch. Locality runs from 0 (none) to 3 (keep in the nearest cache).
@@ -68,37 +71,51 @@ def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, declared, name), args)
 
 
-def _lanewise(emit: Any, result: Any = None) -> Any:
-    """An intrinsic of two operands, of which one may be a plain number."""
+def _generator(emit: Any) -> Any:
+    """Generates code for two operands, of which one may be a plain number."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = next(each for each in signature.args if isinstance(each, Vector))
+        operands = zip(args, signature.args, strict=True)
+        return emit(builder, *(_broadcast(context, builder, *each, vector) for each in operands))
+
+    return generate
+
+
+def _lanewise(emit: Any) -> Any:
+    """An intrinsic of two such operands."""
 
     @intrinsic
     def function(_: Any, a: Any, b: Any) -> Any:
-        vector = a if isinstance(a, Vector) else b
-
-        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            operands = zip(args, signature.args, strict=True)
-            return emit(
-                builder, *(_broadcast(context, builder, *each, vector) for each in operands)
-            )
-
-        return (result or vector)(a, b), generate
+        return (a if isinstance(a, Vector) else b)(a, b), _generator(emit)
 
     return function
 
 
-def _overload(symbol: Any, function: Any) -> None:
-    """Make the operator `symbol` call `function` if either operand is a vector."""
+def _overload(symbol: Any, emit: Any, element: Any = None) -> None:
+    """Make the operator `symbol` emit an instruction if either operand is a vector.
 
-    @overload(symbol, jit_options={"forceinline": True})
-    def _(a, b):  # type: ignore[no-untyped-def]  # Numba compares the two signatures
-        if isinstance(a, Vector) or isinstance(b, Vector):
-            return lambda a, b: function(a, b)
-        return None
+    The result's lanes are of the type `element`, or else of the operands'. Numba's `overload` would
+    compile a function for each pair of types.
+    """
+
+    @type_callable(symbol)
+    def _(_: Any) -> Any:
+        def typer(a: Any, b: Any) -> Any:
+            vector = a if isinstance(a, Vector) else b
+            if not isinstance(vector, Vector):
+                return None
+            return vector if element is None else Vector(element, vector.lanes)
+
+        return typer
+
+    for operands in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+        lower_builtin(symbol, *operands)(_generator(emit))
 
 
 def _arithmetic(name: str) -> Any:
     """The LLVM instruction `name`, which may be contracted into a fused multiply-add."""
-    return _lanewise(lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"]))
+    return lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"])
 
 
 for _name, _symbols in {
@@ -109,10 +126,9 @@ for _name, _symbols in {
 }.items():
     for _symbol in _symbols:
         _overload(_symbol, _arithmetic(_name))
-_overload(
-    operator.lt,
-    _lanewise(lambda builder, a, b: builder.fcmp_ordered("<", a, b), Vector(types.boolean)),
-)
+_overload(operator.lt, lambda builder, a, b: builder.fcmp_ordered("<", a, b), types.boolean)
+_overload(operator.ne, lambda builder, a, b: builder.icmp_signed("!=", a, b), types.boolean)  # ints
+_overload(operator.and_, lambda builder, a, b: builder.and_(a, b))  # masks
 
 maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
@@ -127,6 +143,35 @@ def splat(_: Any, number: Any) -> Any:
         return _broadcast(context, builder, args[0], signature.args[0], vector)
 
     return vector(number), generate
+
+
+@intrinsic
+def zeros_like(_: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return args[0].type(None)
+
+    return vector(vector), generate
+
+
+@intrinsic
+def add_each(_: Any, a: Any, b: Any) -> Any:
+    """The elementwise sum of two tuples of vectors."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pairs = zip(*(cgutils.unpack_tuple(builder, each) for each in args), strict=True)
+        return context.make_tuple(builder, a, [_arithmetic("fadd")(builder, *p) for p in pairs])
+
+    return a(a, a), generate
+
+
+@intrinsic
+def floats_at(_: Any, address: Any) -> Any:
+    """A pointer to float32, for `numba.carray`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
+
+    return types.CPointer(types.float32)(types.intp), generate
 
 
 def _loader(lanes: int) -> Any:
@@ -144,7 +189,8 @@ def _loader(lanes: int) -> Any:
 
 
 load = _loader(LANES)
-load_eight = _loader(8)  # for arithmetic and `store` alone
+load_eight = _loader(8)  # this and the next do not mix with vectors of 16
+load_register = _loader(REGISTER)
 
 
 @intrinsic
@@ -156,6 +202,16 @@ def peek(_: Any, array: Any, offset: Any) -> Any:
         return builder.load(_address(context, builder, signature, args, element))
 
     return array.dtype(array, offset), generate
+
+
+@intrinsic
+def poke(_: Any, array: Any, offset: Any, number: Any) -> Any:
+    """Write one element, as `peek` reads it."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args, args[2].type))
+
+    return types.void(array, offset, array.dtype), generate
 
 
 @intrinsic
@@ -192,23 +248,45 @@ def keep(_: Any, mask: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def single(_: Any, vector: Any) -> Any:
-    """A float64 vector rounded to float32."""
+def select(_: Any, mask: Any, a: Any, b: Any) -> Any:
+    """`a` where `mask` is set, and `b` elsewhere."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fptrunc(args[0], context.get_value_type(signature.return_type))
+        return builder.select(*args)
 
-    return Vector(types.float32)(vector), generate
+    return a(mask, a, a), generate
 
 
-@intrinsic
-def sqrt(_: Any, vector: Any) -> Any:
-    """The square root of each float32 lane."""
+def _conversion(instruction: str, element: Any) -> Any:
+    @intrinsic
+    def function(_: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return getattr(builder, instruction)(
+                args[0], context.get_value_type(signature.return_type)
+            )
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _call(builder, f"llvm.sqrt.v{LANES}f32", args[0].type, args[0])
+        return Vector(element)(vector), generate
 
-    return vector(Vector(types.float32)), generate
+    return function
+
+
+single, double = _conversion("fptrunc", types.float32), _conversion("fpext", types.float64)
+
+
+def _elementary(name: str) -> Any:
+    """The LLVM intrinsic `name`, of each float32 lane."""
+
+    @intrinsic
+    def function(_: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return _call(builder, f"llvm.{name}.v{LANES}f32", args[0].type, args[0])
+
+        return vector(Vector(types.float32)), generate
+
+    return function
+
+
+sqrt, log = _elementary("sqrt"), _elementary("log")
 
 
 @intrinsic
@@ -247,6 +325,38 @@ largest = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered("
 
 
 @intrinsic
+def count_true(_: Any, mask: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _population(builder, args[0])
+
+    return types.intp(mask), generate
+
+
+def _bits(builder: Any, mask: Any) -> Any:
+    return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), ir.IntType(64))
+
+
+def _population(builder: Any, mask: Any) -> Any:
+    return builder.ctpop(_bits(builder, mask))
+
+
+def _compress_eight(builder: Any, value: Any, mask: Any) -> Any:
+    """Eight 32-bit lanes, with those of the `mask` moved to the front.
+
+    AVX2 has no instruction for it, so a table gives the permutation for each of the 256 masks.
+    """
+    orders = (sorted(range(8), key=lambda lane: ~bits >> lane & 1) for bits in range(256))
+    table = cgutils.global_constant(
+        builder, "compress", cgutils.make_bytearray(bytes(chain.from_iterable(orders)))
+    )
+    rows = builder.bitcast(table, ir.VectorType(ir.IntType(8), 8).as_pointer())
+    row = builder.gep(rows, [_bits(builder, mask)])
+    words = ir.VectorType(_INT, 8)
+    order = builder.zext(builder.load(row, align=1), words)
+    return _call(builder, "llvm.x86.avx2.permd", words, builder.bitcast(value, words), order)
+
+
+@intrinsic
 def append(_: Any, array: Any, offset: Any, vector: Any, mask: Any) -> Any:
     """Compress-store: pack the lanes that `mask` selects at `offset`. Returns the offset after.
 
@@ -260,8 +370,15 @@ def append(_: Any, array: Any, offset: Any, vector: Any, mask: Any) -> Any:
             name = f"llvm.x86.avx512.mask.compress.v16{kind}"
             packed = _call(builder, name, value.type, value, value.type(None), chosen)
             builder.store(packed, _address(context, builder, signature, args, value.type), align=4)
-            bits = builder.bitcast(chosen, ir.IntType(LANES))
-            return builder.add(end, builder.zext(builder.ctpop(bits), end.type))
+            return builder.add(end, _population(builder, chosen))
+        if _AVX2:
+            for lanes in (range(8), range(8, 16)):
+                half, picked = _shuffle(builder, value, lanes), _shuffle(builder, chosen, lanes)
+                packed = _compress_eight(builder, half, picked)
+                place = _address(context, builder, signature, (args[0], end), packed.type)
+                builder.store(packed, place, align=4)
+                end = builder.add(end, _population(builder, picked))
+            return end
         for lane in map(_INT, range(LANES)):
             place = _address(context, builder, signature, (args[0], end), value.type.element)
             builder.store(builder.extract_element(value, lane), place)

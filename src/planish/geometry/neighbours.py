@@ -24,8 +24,8 @@ def nearest(
     """
     order, points = in_order(points, pool)
     query_order, ordered = (order, points) if queries is None else in_order(queries, pool)
-    first = 0 if queries is None else -1
-    found, radius = Bvh.of(points).nearest(ordered, k, first, pool)
+    own = np.arange(len(points)) if queries is None else None
+    found, radius = Bvh.of(points).nearest(ordered, k, own, pool)
     inverse = np.empty_like(query_order)
     inverse[query_order] = np.arange(len(query_order))
     original_row = np.append(order, NO_NEIGHBOUR)  # so that index -1 gives -1

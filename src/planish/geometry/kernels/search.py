@@ -2,7 +2,8 @@
 
 The points are in k-d order, so the hierarchy is cheap to refit when they move a little. The k
 nearest are found by radius searches: the radius starts from the last query's, and is bisected until
-the ball holds more than k points but few enough to rank. The single nearest is found by depth-first
+the ball holds more than k points but few enough to rank. Up to 16 queries in a row share one
+traversal, which gathers the points near any of them. The single nearest is found by depth-first
 branch and bound.
 """
 
@@ -15,11 +16,13 @@ from planish.core.jit import inline, kernel
 from planish.core.simd import (
     LANES,
     append,
+    count_true,
     keep,
     largest,
     load,
     maximum,
     peek,
+    poke,
     sequence,
     single,
     splat,
@@ -28,8 +31,10 @@ from planish.core.simd import (
 from planish.core.threads import SERIAL, ThreadPool
 from planish.geometry.kernels.boxes import boxes_around, distances_to_children
 
-_MAX_CANDIDATES = 192  # candidates that one query ranks
-_MAX_NODES = 1024  # boxes that one query opens on a level
+_MAX_CANDIDATES = 192  # points that one query ranks
+_MAX_GATHERED = 768  # points that one traversal gathers
+_MAX_NODES = 1024  # boxes that it opens on a level
+_ROOM = _MAX_GATHERED + 2 * LANES  # for those points, and padding to whole vectors
 _OVERFLOW = 1 << 30  # as a count: the ball exceeds one of those limits
 MOST_NEIGHBOURS = 96  # the largest k
 NO_NEIGHBOUR = -1
@@ -38,7 +43,10 @@ NO_NEIGHBOUR = -1
 _MIN_BOUND, _MAX_BOUND, _MIN_GUESS = 1e-37, 1e38, 1e-36  # within the range of float32
 _FIRST_STEP = 1.5  # the factor by which it first grows or shrinks; squared at each try
 _CONVERGED = 1e-6  # the relative width of the bracket at which it ends
-_MARGIN = 1.45  # the next query's first guess, over this one's answer
+_MARGIN = 1.4  # the next query's first guess, over this one's answer
+_SHARED_MARGIN = 1.12  # a shared traversal's bound, over that of the query that starts it
+_ROUNDING = 1.00001
+_HALVINGS = 4  # of the range in which the k-th distance is sought, before the rest is ranked
 
 
 def leaves_of(points: Array) -> Array:
@@ -67,22 +75,23 @@ class Bvh:
         return self.leaves[rows // LANES, :, rows % LANES]
 
     def nearest(
-        self, queries: Array, k: int, first: int = -1, pool: ThreadPool = SERIAL
+        self, queries: Array, k: int, own: Array | None = None, pool: ThreadPool = SERIAL
     ) -> tuple[Array, Array]:
-        """For `queries` [q, 3]: the `k` nearest rows [q, k], unsorted, and the next one's distance
-        [q].
+        """For `queries` [q, 3]: the `k` nearest rows [q, k], unsorted, and the next's distance [q].
 
-        If the queries are the tree's own points from row `first` on, none finds itself. Only points
-        strictly inside that distance are listed, so ties never decide the result; unused places
-        hold -1. Queries are fastest when each lies near the one before.
+        If the queries are the tree's `own` rows [q], none finds itself. Only points strictly inside
+        that distance are listed, so ties never decide the result; unused places hold -1. Queries
+        are fastest when each lies near the one before.
         """
         found = np.empty((len(queries), k), np.int32)
         radius = np.empty(len(queries), np.float32)
-        rank = min(k, self.size - 1 - (first >= 0))
+        rank = min(k + (own is not None), self.size - 1)
+        # Other queries get negative numbers, which are no rows, and fall into runs of 16 too.
+        numbers = (~np.arange(len(queries)) if own is None else own).astype(np.int32, copy=False)
 
         def search(rows: slice) -> None:
-            own = first + rows.start if first >= 0 else -1
-            _k_nearest(*self._arrays, queries[rows], own, rank, found[rows], radius[rows])
+            results = found[rows], radius[rows]
+            _k_nearest(*self._arrays, queries[rows], numbers[rows], rank, *results, self._scratch())
 
         pool.map_slices(search, len(queries))
         return found, radius
@@ -91,6 +100,11 @@ class Bvh:
         """[q]: the row that is closest to each of `queries` [q, 3]."""
         parts = pool.map_slices(lambda rows: _closest(*self._arrays, queries[rows]), len(queries))
         return np.concatenate(parts)
+
+    def _scratch(self) -> tuple[Array, ...]:
+        nodes = np.empty(len(self._levels) * (_MAX_NODES + LANES), np.int32)
+        near = np.zeros((_ROOM // LANES, 3, LANES))
+        return nodes, near, *np.empty((3, _ROOM), np.int32), *np.empty((2, _ROOM), np.float32)
 
     @property
     def _arrays(self) -> tuple[Array, Array, Array]:
@@ -107,60 +121,107 @@ def _distances_to_leaf(leaves: Array, leaf: int, x: float, y: float, z: float) -
 
 
 @inline
-def _radius_search(
-    leaves: Array,
-    boxes: Array,
-    levels: Array,
-    query: tuple[float, float, float],
-    bound: float,
-    nodes: Array,
-    index: Array,
-    squared: Array,
-) -> int:
-    """Count the points whose squared distance is under `bound`, breadth first.
+def _bounds(queries: Array, start: int, stop: int) -> Any:
+    """The low and high corners of the box around those queries."""
+    low = high = (queries[start, 0], queries[start, 1], queries[start, 2])
+    for i in range(start + 1, stop):
+        x, y, z = queries[i, 0], queries[i, 1], queries[i, 2]
+        low = (min(low[0], x), min(low[1], y), min(low[2], z))
+        high = (max(high[0], x), max(high[1], y), max(high[2], z))
+    return low, high
 
-    Their rows go to `index` and their squared distances to `squared`. `nodes` is room for the
-    queue.
+
+@inline
+def _outside(values: Any, low: float, high: float) -> Any:
+    return maximum(maximum(values - high, low - values), 0.0)
+
+
+@inline
+def _gather(tree: Any, box: Any, bound: float, nodes: Array, rows: Array, near: Array) -> int:
+    """Count the points whose squared distance to the `box` is under `bound`, breadth first.
+
+    Their rows go to `rows`, and their coordinates to `near` as `leaves_of` lays them out. `nodes`
+    is room for the queue.
     """
-    x, y, z = query
+    (leaves, boxes, levels), (low, high) = tree, box
     nodes[0] = 0
     head, tail = 0, 1
     for level in range(len(levels) - 2, -1, -1):
         end = tail
         for place in range(head, end):
             node = peek(nodes, place)
-            near = (
-                single(distances_to_children(boxes, peek(levels, level) + node, query, query))
-                < bound
-            )
-            tail = append(nodes, tail, sequence(node * LANES), near)
+            squared = distances_to_children(boxes, peek(levels, level) + node, low, high)
+            tail = append(nodes, tail, sequence(node * LANES), squared < bound)
             if tail - end > _MAX_NODES:
                 return _OVERFLOW
         head = end
     count = 0
     for place in range(head, tail):
         leaf = peek(nodes, place)
-        distance = single(_distances_to_leaf(leaves, leaf, x, y, z))
-        append(index, count, sequence(leaf * LANES), distance < bound)
-        count = append(squared, count, distance, distance < bound)
-        if count > _MAX_CANDIDATES:
+        dx = _outside(load(leaves, 3 * leaf * LANES), low[0], high[0])
+        dy = _outside(load(leaves, (3 * leaf + 1) * LANES), low[1], high[1])
+        dz = _outside(load(leaves, (3 * leaf + 2) * LANES), low[2], high[2])
+        count = append(rows, count, sequence(leaf * LANES), dx * dx + dy * dy + dz * dz < bound)
+        if count > _MAX_GATHERED:
             return _OVERFLOW
+    store(near, count // LANES * 3 * LANES, load(leaves, 0) + np.inf)  # padding, in x alone
+    for place in range(count):
+        row = peek(rows, place)
+        for axis in range(3):
+            value = peek(leaves, (row // LANES * 3 + axis) * LANES + row % LANES)
+            poke(near, (place // LANES * 3 + axis) * LANES + place % LANES, value)
     return count
 
 
 @inline
-def _order_statistic(squared: Array, count: int, rank: int) -> float:
-    """The `rank`-th smallest of `squared[:count]`, from 0, by counting rather than sorting."""
+def _within(
+    near: Array, rows: Array, gathered: int, query: Any, bound: float, index: Array, squared: Array
+) -> int:
+    """Count the gathered points whose squared distance is under `bound`.
+
+    Their rows go to `index`, and their squared distances to `squared`, padded with infinity.
+    """
+    count = 0
+    for at in range(0, gathered, LANES):
+        distance = single(_distances_to_leaf(near, at // LANES, query[0], query[1], query[2]))
+        append(index, count, load(rows, at), distance < bound)
+        count = append(squared, count, distance, distance < bound)
+    store(squared, count, splat(np.inf))
+    return count
+
+
+@inline
+def _count_below(squared: Array, count: int, limit: Any) -> int:
+    below = 0
+    for at in range(0, count, LANES):
+        below += count_true(load(squared, at) < limit)
+    return below
+
+
+@inline
+def _order_statistic(squared: Array, count: int, rank: int, bound: float, rest: Array) -> float:
+    """The `rank`-th smallest of `squared[:count]`, from 0. All are under `bound`.
+
+    Bisection leaves a few values, which go to `rest` and are ranked by counting.
+    """
+    low, width = np.float32(0), np.float32(bound)
+    for _ in range(_HALVINGS):
+        width *= np.float32(0.5)
+        low = max(
+            low, (low + width) * np.float32(_count_below(squared, count, low + width) <= rank)
+        )
+    left, high = 0, (low + width) * _ROUNDING
+    for at in range(0, count, LANES):
+        values = load(squared, at)
+        left = append(rest, left, values, values + keep(values < low, splat(np.inf)) < high)
+    store(rest, left, splat(np.inf))
+    rank -= _count_below(squared, count, low)
     best = splat(0)
-    for start in range(0, count, 2 * LANES):
-        first, second = load(squared, start), load(squared, start + LANES)
-        before_first = before_second = splat(0)
-        for j in range(count):
-            other = peek(squared, j)
-            before_first += keep(other < first, splat(1))
-            before_second += keep(other < second, splat(1))
-        best = maximum(best, keep(before_first < rank + 0.5, first))
-        best = maximum(best, keep(before_second < rank + 0.5, second))
+    for at in range(0, left, LANES):
+        values, before = load(rest, at), splat(0)
+        for j in range(left):
+            before += keep(peek(rest, j) < values, splat(1))
+        best = maximum(best, keep(before < rank + 0.5, values))
     return largest(best)
 
 
@@ -170,23 +231,36 @@ def _k_nearest(
     boxes: Array,
     levels: Array,
     queries: Array,
-    first: int,
+    own: Array,
     rank: int,
     found: Array,
     radius: Array,
+    scratch: Any,
 ) -> None:
-    """`Bvh.nearest` into `found` and `radius`. `rank` is k, or less if the points are too few."""
-    nodes = np.empty(len(levels) * (_MAX_NODES + LANES), np.int32)
-    index = np.empty(_MAX_CANDIDATES + 3 * LANES, np.int32)
-    squared = np.empty(_MAX_CANDIDATES + 3 * LANES, np.float32)
-    rank += first >= 0  # the query itself is among the candidates
-    guess = 1.0
+    """`Bvh.nearest` into `found` and `radius`, which is the distance of that `rank`, from 0."""
+    tree, (nodes, near, rows, index, listed, squared, rest) = (leaves, boxes, levels), scratch
+    guess, gathered, covered, end, shared = 1.0, 0, 0.0, 0, False
     for i in range(len(queries)):
+        if i == end:  # a new run of queries, which share a traversal if they lie close together
+            while end < len(queries) and own[end] // LANES == own[i] // LANES:
+                end += 1
+            covered, shared = 0.0, True
+        elif shared:
+            guess = min(guess, covered)
         query = (queries[i, 0], queries[i, 1], queries[i, 2])
         # Bracket the squared radius between `low` (too few points) and `high` (too many).
         low, high, bound, step, settled = _MIN_BOUND, _MAX_BOUND, guess, _FIRST_STEP, False
         while True:
-            count = _radius_search(leaves, boxes, levels, query, bound, nodes, index, squared)
+            if bound > covered or not shared:
+                covered = bound * _SHARED_MARGIN if shared else bound
+                box = _bounds(queries, i, end if shared else i + 1)
+                gathered = _gather(tree, box, covered * _ROUNDING, nodes, rows, near)
+                if shared and gathered == _OVERFLOW:
+                    shared = False
+                    continue
+            count = _OVERFLOW
+            if gathered != _OVERFLOW:
+                count = _within(near, rows, gathered, query, bound, index, squared)
             if settled or rank < count <= _MAX_CANDIDATES:
                 break
             if count <= rank:
@@ -196,17 +270,15 @@ def _k_nearest(
             step *= step
             if high < low * (1 + _CONVERGED):  # too many points tie: stop just short of them
                 bound, settled = low, True
-        count = 0 if count == _OVERFLOW else count
-        for j in range(count, count + 2 * LANES):
-            squared[j] = np.inf  # padding for whole vectors
-        limit = _order_statistic(squared, count, rank) if count > rank else np.float32(bound)
-        kept = 0
-        for j in range(count):
-            index[kept] = other = peek(index, j)  # compacted without a branch
-            is_other = (other != first + i) | (first < 0)
-            kept += (peek(squared, j) < limit) & is_other
-        for j in range(found.shape[1]):
-            found[i, j] = index[j] if j < kept else NO_NEIGHBOUR
+        count, limit, kept = 0 if count == _OVERFLOW else count, np.float32(bound), 0
+        if count > rank:
+            limit = np.float32(_order_statistic(squared, count, rank, bound, rest))
+        for at in range(0, count, LANES):
+            others = load(index, at)
+            kept = append(listed, kept, others, (load(squared, at) < limit) & (others != own[i]))
+        for j in range(np.uint64(found.shape[1])):
+            other = listed[j]
+            found[i, j] = other if j < kept else NO_NEIGHBOUR
         radius[i] = np.sqrt(limit)
         guess = max(_MARGIN * float(limit), _MIN_GUESS)
 

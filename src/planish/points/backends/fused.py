@@ -5,25 +5,25 @@ at a time through all of them, so that what lies between stays in a core's cache
 waits for Python.
 """
 
-from functools import partial
-
 import numpy as np
 
 from planish.core.arrays import Array, aligned
 from planish.core.simd import LANES
 from planish.core.threads import SERIAL, ThreadPool
+from planish.points.backends.kernel_geometry import KernelGeometry
 from planish.points.kernels.tape import Code, Tape, TapeValue
-from planish.points.model.graph import Graph
+from planish.points.model.graph import Graph, Scan
 
 
 class KernelBackend:
     """Runs one cloud. A point's result is the same for any number of threads."""
 
-    keeps_graphs = False
-
     def __init__(self, pool: ThreadPool = SERIAL) -> None:
         self.pool, self._tape = pool, Tape()
         self._held: dict[str, TapeValue] = {}
+
+    def geometry(self, scan: Scan) -> KernelGeometry:
+        return KernelGeometry(scan, self.pool, reuse=True)
 
     def tensor(self, array: Array) -> TapeValue:
         return TapeValue(array.shape[1:], array)
@@ -33,14 +33,24 @@ class KernelBackend:
         return tensor.array
 
     def hold(self, graph: Graph, **values: TapeValue) -> list[TapeValue]:
-        count = len(graph.scale)
+        count = len(graph.rows)
         for name, value in values.items():
             if name not in self._held:
                 self._held[name] = self.tensor(aligned(count, *value.shape))
             self._tape.add(Code.COPY, 0, self._held[name], value)
-        self.pool.map_slices(partial(self._tape.run, graph.neighbours, graph.edges), count)
+        self.pool.map_slices(self._tape.runner(graph.senders, graph.edges), count)
         self._tape = Tape()
         return [self._held[name] for name in values]
+
+    def take(self, rows: Array, **values: TapeValue) -> list[TapeValue]:
+        for name, value in values.items():
+            self._held[name] = self.tensor(self._gathered(self.array(value), rows))
+        return [self._held[name] for name in values]
+
+    def _gathered(self, array: Array, rows: Array) -> Array:
+        out = aligned(len(rows), *array.shape[1:])
+        self.pool.map_slices(lambda part: array.take(rows[part], 0, out[part], "wrap"), len(rows))
+        return out
 
     def _record(
         self, code: Code, shape: tuple[int, ...], *operands: TapeValue | Array
@@ -76,6 +86,9 @@ class KernelBackend:
         self, vectors: TapeValue, factors: TapeValue, add: TapeValue | None = None
     ) -> TapeValue:
         return self._record(Code.STRETCH, vectors.shape, vectors, factors, add or np.empty(0))
+
+    def scale(self, x: TapeValue, factors: TapeValue) -> TapeValue:
+        return self._record(Code.SCALE, x.shape, x, factors)
 
     def tanh(self, x: TapeValue) -> TapeValue:
         return self._record(Code.TANH, x.shape, x)

@@ -1,32 +1,58 @@
-"""The network's arithmetic in PyTorch, for any device. Graphs are still made on the CPU."""
+"""The network's arithmetic in PyTorch, for any device."""
+
+import shutil
+from collections.abc import Callable
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from planish.core.arrays import Array
-from planish.core.threads import SERIAL, ThreadPool
+from planish.points.backends.tensor_geometry import Fuse, TensorGeometry
 from planish.points.kernels.edges import GAIN
 from planish.points.kernels.fits import LENGTH, OFFSET, WEIGHT
-from planish.points.model.graph import Graph
+from planish.points.kernels.formulas import apply
+from planish.points.model.graph import Geometry, Graph, Scan
 
 _EDGE_VALUES = 1 << 24  # edges times channels in one piece of a convolution: about 1 GiB in all
+_WORTH_COMPILING = 400_000  # points
+
+
+@cache
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    return torch.compile(function, dynamic=True, fullgraph=True)
+
+
+def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    return function
+
+
+def fuse_for(device: str, points: int) -> Fuse:
+    """Compile for a large cloud on a GPU, where Triton and the C compiler that it needs exist."""
+    possible = device == "cuda" and find_spec("triton") and shutil.which("cc")
+    return compiled if possible and points >= _WORTH_COMPILING else uncompiled
 
 
 class TensorBackend:
-    keeps_graphs = True
+    def __init__(self, device: str, fuse: Fuse = uncompiled) -> None:
+        self._device, self._fuse = device, fuse
 
-    def __init__(self, device: str, pool: ThreadPool = SERIAL) -> None:
-        self._device, self.pool = device, pool
-        self._uploaded: tuple[Graph, Tensor, Tensor] | None = None  # the last graph, on the device
+    def geometry(self, scan: Scan) -> Geometry:
+        return TensorGeometry(scan, self._device, self._fuse)
 
-    def tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(array).to(self._device)
+    def tensor(self, array: Array | Tensor) -> Tensor:
+        return torch.as_tensor(array, device=self._device)
 
-    def array(self, tensor: Tensor) -> Array:
-        return tensor.numpy(force=True)
+    def array(self, tensor: Tensor) -> Any:
+        return tensor.detach()
 
     def hold(self, graph: Graph, **values: Tensor) -> list[Tensor]:
         return list(values.values())
+
+    def take(self, rows: Array, **values: Tensor) -> list[Tensor]:
+        return [value.index_select(0, self.tensor(rows)) for value in values.values()]
 
     def linear(self, x: Tensor, w: Tensor, add: Tensor | None = None, relu: bool = False) -> Tensor:
         out = x @ w if add is None else x @ w + add
@@ -35,17 +61,12 @@ class TensorBackend:
     def convolve(
         self, graph: Graph, key: Tensor, shift: Tensor, query: Tensor, probe: Tensor, mix: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The formula of `kernels.edges`, on a few rows at a time to bound the memory."""
-        if self._uploaded is None or self._uploaded[0] is not graph:
-            self._uploaded = graph, self.tensor(graph.neighbours), self.tensor(graph.edges).mT
-        rows, scalars, vectors = _EDGE_VALUES // (graph.neighbours.shape[1] * key.shape[1]), [], []
-        pieces = (x.split(rows) for x in (*self._uploaded[1:], shift, query, probe))
-        for j, edges, own, own_query, u in zip(*pieces, strict=True):
-            d = edges[:, :, OFFSET : OFFSET + 3, None] + shift[j] - own[:, None]
-            value = key[j] + own_query[:, None] + edges[:, :, LENGTH:] @ mix[1:]
-            e = edges[:, :, WEIGHT, None] * (value + (d * (u[:, None] + mix[0] * d)).sum(2)).relu()
-            scalars.append(GAIN * e.sum(1))
-            vectors.append((e[:, :, None] * d).sum(1) / (1 + e.sum(1, keepdim=True)))
+        """On a few rows at a time, to bound the memory."""
+        rows = _EDGE_VALUES // (graph.senders.shape[1] * key.shape[1])
+        pieces = (x.split(rows) for x in (graph.senders, graph.edges, shift, query, probe))
+        convolve = self._fuse(_convolve)
+        results = [convolve(key, shift, mix, *piece) for piece in zip(*pieces, strict=True)]
+        scalars, vectors = zip(*results, strict=True)
         return torch.cat(scalars), torch.cat(vectors)
 
     def dot(self, a: Tensor, b: Tensor) -> Tensor:
@@ -55,6 +76,9 @@ class TensorBackend:
         out = vectors * factors[:, None]
         return out if add is None else out + add
 
+    def scale(self, x: Tensor, factors: Tensor) -> Tensor:
+        return x * factors.view(-1, *[1] * (x.ndim - 1))
+
     def tanh(self, x: Tensor) -> Tensor:
         return x.tanh()
 
@@ -63,9 +87,33 @@ class TensorBackend:
 
     def project(self, planes: Tensor, after: Tensor, before: Tensor) -> Tensor:
         free, normal = (after - before)[:, :, :2].unbind(2)
-        return free + (planes * normal[:, None]).sum(2)
+        return free + torch.stack(apply(planes.unbind(1), normal.unbind(1)), 1)
 
     def orthogonal(self, w: Tensor) -> Tensor:
         skew, identity = w - w.T, torch.eye(len(w), device=w.device)
         rotation: Tensor = torch.linalg.solve(identity + skew, identity - skew)
         return rotation
+
+
+def _convolve(
+    key: Tensor,
+    shift: Tensor,
+    mix: Tensor,
+    senders: Tensor,
+    edges: Tensor,
+    own_shift: Tensor,
+    query: Tensor,
+    probe: Tensor,
+) -> tuple[Tensor, Tensor]:
+    """The formula of `kernels.edges`. The last five hold some rows, and the others all.
+
+    It has no matrix product, so that it can be compiled into one reduction over the neighbours.
+    """
+    edge = edges[..., None].unbind(1)  # each [m, k, 1]
+    value = key[senders] + query[:, None]
+    d = [edge[OFFSET + a] + shift[:, a][senders] - own_shift[:, None, a] for a in range(3)]
+    for a in range(3):
+        value = value + edge[LENGTH + a] * mix[1 + a] + d[a] * (probe[:, None, a] + mix[0] * d[a])
+    e = edge[WEIGHT] * value.relu()
+    summed = e.sum(1)
+    return GAIN * summed, torch.stack([(e * x).sum(1) / (1 + summed) for x in d], 1)

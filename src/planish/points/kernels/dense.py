@@ -134,6 +134,15 @@ def stretch(vectors: Array, factors: Array, add: Array, width: int, out: Array) 
                 store(out, at, start + load(vectors, at) * factor)
 
 
+@kernel
+def scale(x: Array, factors: Array, out: Array) -> None:
+    """out[i] = x[i] * factors[i], for one factor a row."""
+    width = len(x) // len(factors)
+    for i in range(len(factors)):
+        for at in range(i * width, (i + 1) * width, LANES):
+            store(out, at, load(x, at) * peek(factors, i))
+
+
 @inline
 def _expm1(x: Any) -> Any:
     """exp(x) - 1 for |x| up to 18: a series at x / 32, then five doublings."""
@@ -144,11 +153,16 @@ def _expm1(x: Any) -> Any:
     return y
 
 
+@inline
+def hyperbolic_tangent(x: Any) -> Any:
+    y = _expm1(2 * minimum(maximum(x, -9), 9))
+    return y / (y + 2)
+
+
 @kernel
 def tanh(x: Array, out: Array) -> None:
     for at in range(0, len(x), LANES):
-        y = _expm1(2 * minimum(maximum(load(x, at), -9), 9))
-        store(out, at, y / (y + 2))
+        store(out, at, hyperbolic_tangent(load(x, at)))
 
 
 @kernel
@@ -160,11 +174,16 @@ def exp(x: Array, gain: float, out: Array) -> None:
 
 @kernel
 def project(planes: Array, after: Array, before: Array, out: Array) -> None:
-    """out[i] = change[i, :, 0] + planes[i] change[i, :, 1], where change is `after` - `before`."""
+    """out[i] = change[i, :, 0] + planes[i] change[i, :, 1], where change is `after` - `before`.
+
+    `planes` are symmetric matrices, as `formulas` lays them out.
+    """
     width = len(after) // len(out)
     for row in range(len(out)):
+        point, own = divmod(row, 3)
         move = peek(after, row * width) - peek(before, row * width)
         for axis in range(3):
-            at = (row - row % 3 + axis) * width + 1
-            move += peek(planes, 3 * row + axis) * (peek(after, at) - peek(before, at))
+            at = (3 * point + axis) * width + 1
+            entry = peek(planes, 6 * point + (own if axis == own else own + axis + 2))
+            move += entry * (peek(after, at) - peek(before, at))
         out[row] = move

@@ -14,7 +14,8 @@ from typing import Any
 
 from planish.core.arrays import Array
 from planish.core.jit import inline, kernel
-from planish.core.simd import LANES, keep, load, maximum, peek, prefetch, splat, store
+from planish.core.simd import LANES, REGISTER, keep, maximum, peek, prefetch, store, zeros_like
+from planish.core.simd import load_register as load
 from planish.points.kernels.fits import EDGE_ROWS, HEIGHT, LENGTH, OFFSET, RESIDUAL
 
 MIX_ROWS = 4
@@ -30,7 +31,7 @@ def _fetch(array: Array, row: int, size: int) -> None:
 
 @inline
 def _triple(array: Array, row: int, width: int, c: int) -> Any:
-    """x, y and z of the 16 channels from `c` on, in a flat array of vectors [n, 3, width]."""
+    """x, y and z of a register's channels from `c` on, in a flat array of vectors [n, 3, width]."""
     at = 3 * row * width + c
     return load(array, at), load(array, at + width), load(array, at + 2 * width)
 
@@ -55,15 +56,23 @@ def _mix(mix: Array, width: int, c: int) -> Any:
 
 
 @inline
-def _edge(edges: Array, at: int, k: int, other: Any, own: Any, base: Any, u: Any, mix: Any) -> Any:
-    """One edge's d, and its value before the rectifier."""
-    x = other[0] - own[0] + peek(edges, at + OFFSET * k)
-    y = other[1] - own[1] + peek(edges, at + (OFFSET + 1) * k)
-    z = other[2] - own[2] + peek(edges, at + (OFFSET + 2) * k)
-    value = base + mix[1] * peek(edges, at + LENGTH * k)
+def _centred(query: Any, u: Any, own: Any, square: Any) -> Any:
+    """The `query` and probe `u` that give the same value at t = d + `own` as those give at d."""
+    x, y, z = u[0] - square * own[0], u[1] - square * own[1], u[2] - square * own[2]
+    query = query - own[0] * x - own[1] * y - own[2] * z
+    return query, (x - square * own[0], y - square * own[1], z - square * own[2])
+
+
+@inline
+def _edge(edges: Array, at: int, k: int, other: Any, key: Any, q: Any, u: Any, mix: Any) -> Any:
+    """One edge's t = d + shift_i, and its value before the rectifier. See `_centred`."""
+    x = other[0] + peek(edges, at + OFFSET * k)
+    y = other[1] + peek(edges, at + (OFFSET + 1) * k)
+    z = other[2] + peek(edges, at + (OFFSET + 2) * k)
+    value = q + mix[1] * peek(edges, at + LENGTH * k)
     value = value + mix[2] * peek(edges, at + HEIGHT * k) + mix[3] * peek(edges, at + RESIDUAL * k)
-    value = value + x * (u[0] + mix[0] * x) + y * (u[1] + mix[0] * y) + z * (u[2] + mix[0] * z)
-    return x, y, z, value
+    key = key + x * (u[0] + mix[0] * x) + y * (u[1] + mix[0] * y) + z * (u[2] + mix[0] * z)
+    return x, y, z, value + key
 
 
 @kernel
@@ -86,17 +95,18 @@ def convolve(
         _fetch(edges, i + 4, EDGE_ROWS * k)
         _fetch(key, i + _AHEAD, width)
         _fetch(shift, i + _AHEAD, 3 * width)
-        for c in range(0, width, LANES):
-            m, u = _mix(mix, width, c), _triple(probe, row, width, c)
-            own, own_query = _triple(shift, i, width, c), load(query, row * width + c)
-            summed = sx = sy = sz = splat(0)
+        for c in range(0, width, REGISTER):
+            m, own = _mix(mix, width, c), _triple(shift, i, width, c)
+            q, u = _centred(load(query, row * width + c), _triple(probe, row, width, c), own, m[0])
+            summed = sx = sy = sz = zeros_like(q)
             for n in range(k):
                 j, at = peek(neighbours, i * k + n), i * EDGE_ROWS * k + n
-                base = own_query + load(key, j * width + c)
-                x, y, z, value = _edge(edges, at, k, _triple(shift, j, width, c), own, base, u, m)
+                other = _triple(shift, j, width, c)
+                x, y, z, value = _edge(edges, at, k, other, load(key, j * width + c), q, u, m)
                 e = maximum(value, 0) * peek(edges, at)
                 summed, sx, sy, sz = summed + e, sx + e * x, sy + e * y, sz + e * z
             store(scalars, row * width + c, summed * GAIN)
+            sx, sy, sz = sx - summed * own[0], sy - summed * own[1], sz - summed * own[2]
             share = 1 / (1 + summed)
             _store_triple(vectors, row, width, c, sx * share, sy * share, sz * share)
 
@@ -119,36 +129,40 @@ def convolve_gradient(
     d_key, d_shift, d_query, d_probe, d_mix = gradients
     k, width = neighbours.shape[1], key.shape[1]
     for row in range(len(neighbours)):
-        for c in range(0, width, LANES):
-            m, u = _mix(mix, width, c), _triple(probe, row, width, c)
-            own, own_query = _triple(shift, row, width, c), load(query, row * width + c)
+        for c in range(0, width, REGISTER):
+            m, own = _mix(mix, width, c), _triple(shift, row, width, c)
+            own_probe = _triple(probe, row, width, c)
+            q, u = _centred(load(query, row * width + c), own_probe, own, m[0])
             share = 1 / (1 + load(outputs[0], row * width + c) * (1 / GAIN))
             out = _triple(outputs[1], row, width, c)
             gx, gy, gz = _triple(output_gradients[1], row, width, c)
-            gx, gy, gz = gx * share, gy * share, gz * share
+            gx, gy, gz, twice = gx * share, gy * share, gz * share, 2 * m[0]
             g_sum = load(output_gradients[0], row * width + c) * GAIN
-            g_sum -= gx * out[0] + gy * out[1] + gz * out[2]
-            t = tx = ty = tz = m0 = m1 = m2 = m3 = summed = splat(0)
+            g_sum -= gx * (out[0] + own[0]) + gy * (out[1] + own[1]) + gz * (out[2] + own[2])
+            zero = t = tx = ty = tz = m0 = m1 = m2 = m3 = zeros_like(q)
             for n in range(k):
                 j, at = peek(neighbours, row * k + n), row * EDGE_ROWS * k + n
-                base = own_query + load(key, j * width + c)
-                x, y, z, value = _edge(edges, at, k, _triple(shift, j, width, c), own, base, u, m)
-                active = keep(splat(0) < value, splat(peek(edges, at)))
+                other = _triple(shift, j, width, c)
+                x, y, z, value = _edge(edges, at, k, other, load(key, j * width + c), q, u, m)
+                active = keep(zero < value, zero + peek(edges, at))
                 e, g = active * value, active * (g_sum + gx * x + gy * y + gz * z)
                 store(d_key, j * width + c, load(d_key, j * width + c) + g)
-                twice = 2 * m[0]
                 dx = e * gx + g * (u[0] + twice * x)
                 dy = e * gy + g * (u[1] + twice * y)
                 dz = e * gz + g * (u[2] + twice * z)
                 _add_triple(d_shift, j, width, c, dx, dy, dz)
-                summed, t, tx, ty, tz = summed + e, t + g, tx + g * x, ty + g * y, tz + g * z
+                t, tx, ty, tz = t + g, tx + g * x, ty + g * y, tz + g * z
                 m0 += g * (x * x + y * y + z * z)
                 m1 += g * peek(edges, at + LENGTH * k)
                 m2 += g * peek(edges, at + HEIGHT * k)
                 m3 += g * peek(edges, at + RESIDUAL * k)
-            dx = summed * gx + t * u[0] + 2 * m[0] * tx
-            dy = summed * gy + t * u[1] + 2 * m[0] * ty
-            dz = summed * gz + t * u[2] + 2 * m[0] * tz
+            m0 -= own[0] * tx + own[1] * ty + own[2] * tz  # from sums over t to sums over d
+            tx, ty, tz = tx - t * own[0], ty - t * own[1], tz - t * own[2]
+            m0 -= own[0] * tx + own[1] * ty + own[2] * tz
+            summed = load(outputs[0], row * width + c) * (1 / GAIN)
+            dx = summed * gx + t * own_probe[0] + twice * tx
+            dy = summed * gy + t * own_probe[1] + twice * ty
+            dz = summed * gz + t * own_probe[2] + twice * tz
             _add_triple(d_shift, row, width, c, 0 - dx, 0 - dy, 0 - dz)
             store(d_query, row * width + c, t)
             _store_triple(d_probe, row, width, c, tx, ty, tz)

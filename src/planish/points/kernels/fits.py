@@ -5,7 +5,7 @@ search radius, and a plane is a smooth function of the covariance rather than it
 ties on a coordinate grid, rounding, and the order of the points cannot change the result by a jump.
 
 Lengths are in each point's scale. The wide fit takes all k neighbours, and the near fit those
-within 0.63 of the radius. Each scalar is multiplied and shifted by its row of `_NORMALISATION`.
+within 0.63 of the radius. A gain and an offset bring each scalar near zero mean and unit variance.
 
 | Scalar | Before that                                                        |
 |--------|--------------------------------------------------------------------|
@@ -29,56 +29,169 @@ within 0.63 of the radius. Each scalar is multiplied and shifted by its row of `
 | 7      | to the near centroid, along the wide normal               |
 """
 
-from typing import Any
-
 import numpy as np
 
 from planish.core.arrays import Array
 from planish.core.jit import inline, kernel
-from planish.core.simd import LANES, largest, load, maximum, peek, splat, sqrt, store, total
+from planish.core.simd import (
+    LANES,
+    REGISTER,
+    add_each,
+    largest,
+    load,
+    load_register,
+    peek,
+    poke,
+    splat,
+    store,
+    total,
+    zeros_like,
+)
+from planish.points.kernels import blocks
+from planish.points.kernels.formulas import (
+    Value,
+    Values,
+    adjugate,
+    apply,
+    dot,
+    inner,
+    length,
+    log,
+    maximum,
+    minimum,
+    normal_of,
+    sqrt,
+    square,
+    unit_trace,
+)
 
 # The rows of a point's edges: the weight; the offset's x, y and z; its length less 1; and the
 # neighbour's heights, squashed, above the point and above the wide fit's plane.
 WEIGHT, OFFSET, LENGTH, HEIGHT, RESIDUAL = 0, 1, 4, 5, 6
 EDGE_ROWS = 7
 SCALARS, VECTORS = 16, 8
+LOG_RESIDUAL, RADIUS = 0, 12  # among the scalars
 CENTROID, NEAR_CENTROID, BACK = 0, 2, 4  # among the vectors
+SURFACE = 5  # the columns of `surface`
 
-_FIT_SCALARS = 6
-_LOG_RESIDUAL, _RADIUS, _GAP, _AGREEMENT, _LIFT = 0, 12, 13, 14, 15  # among the scalars
-# Gain and offset, which bring each scalar near zero mean and unit variance.
-_NORMALISATION = np.array(
-    [
-        *[(0.7, 1.5), (4, -1.5), (3, -1), (6, -3), (3, -2.5), (8, -3.5)],
-        *[(0.7, 1.5), (4, -1.5), (3, -1), (6, -3), (3, -2.5), (8, -1.2)],
-        *[(4, -8), (5, -2), (3, -2), (3, 0)],
-    ]
-)
-_NEAR = 0.4  # the near fit's share of the squared radius
+NEAR = 0.4  # the near fit's share of the squared radius
+OWN = 0.05  # the point's own weight, so that an empty fit is defined
+SHORTEST, LEAST_SIZE = 1e-18, 1e-3  # a search radius: in the cloud's unit, and in the scale
+_MOMENTS = 10
 _FLOOR = 1e-6  # added to variances
 _SMOOTH = 0.003  # added to residuals, so that ratios and logarithms exist on a perfect plane
-_OWN = 0.05  # the point's own weight, so that an empty fit is defined
 
 
 @inline
-def offsets(edges: Array, at: int, k: int) -> Any:
+def moments(d: Values, reach: Value) -> Values:
+    """What a neighbour at offset `d` adds to the sums of a fit with a squared `reach`."""
+    w = maximum(1 - dot(d, d) * (1 / reach), 0)
+    x, y, z = w * d[0], w * d[1], w * d[2]
+    return w, x, y, z, x * d[0], y * d[1], z * d[2], x * d[1], x * d[2], y * d[2]
+
+
+@inline
+def _fit(sums: Values, reach: Value, k: int) -> Values:
+    """A fit's six scalars; and its centroid, covariance, plane and RMS residual.
+
+    The plane is the covariance to the power -4, scaled to trace 1. That is n n' on a surface, and
+    fades to an even mix of the thin directions on a wire or in a volume.
+    """
+    mass, x, y, z, xx, yy, zz, xy, xz, yz = sums
+    f, floor = 1 / (mass + OWN), _FLOOR * reach
+    centre = x, y, z = f * x, f * y, f * z
+    variances = f * xx - x * x + floor, f * yy - y * y + floor, f * zz - z * z + floor
+    covariance = (*variances, f * xy - x * y, f * xz - x * z, f * yz - y * z)
+    shape = unit_trace(covariance)
+    plane = unit_trace(square(square(unit_trace(adjugate(shape)))))
+    residual = sqrt(maximum(inner(plane, covariance), 0) + _FLOOR) + _SMOOTH
+    height = length(apply(plane, centre))
+    scalars = (
+        0.7 * log(residual) + 1.5,
+        4 * height / (height + residual) - 1.5,
+        3 * length(centre) - 1,
+        6 * inner(shape, shape) - 3,
+        3 * inner(plane, plane) - 2.5,
+        8 * mass / k - 3.5,
+    )
+    return scalars, centre, covariance, plane, residual
+
+
+@inline
+def point_inputs(
+    wide: Values, near: Values, size: Value, gap: Value, back: Values, k: int
+) -> Values:
+    """The scalars and vectors, and the wide fit's plane and residual.
+
+    `wide` and `near` are summed `moments`. `size` is the search radius, `gap` the squared distance
+    to the nearest neighbour, and `back` the offset to where the point was measured.
+    """
+    wide_scalars, centre, covariance, plane, residual = _fit(wide, size * size, k)
+    near_scalars, near_centre, _, near_plane, _ = _fit(near, NEAR * size * size, k)
+    lift = apply(plane, back)
+    others = (
+        near_scalars[5] + 2.3,  # the near fit has less weight
+        4 * minimum(size, 3) - 8,
+        5 * minimum(minimum(sqrt(gap), size), 1) - 2,
+        3 * inner(plane, near_plane) - 2,
+        3 * sqrt(length(lift)),
+    )
+    vectors = (
+        centre,
+        apply(plane, centre),
+        near_centre,
+        apply(near_plane, near_centre),
+        back,
+        lift,
+        apply(covariance, centre),
+        apply(plane, near_centre),
+    )
+    return wide_scalars + near_scalars[:5] + others, vectors, plane, residual
+
+
+@inline
+def residual_and_radius(log_residual: Value, radius: Value) -> Values:
+    """The logarithm of the wide fit's residual, and its radius, from those two scalars."""
+    return (log_residual - 1.5) / 0.7, (radius + 8) / 4
+
+
+@inline
+def _height(plane: Values, d: Values, residual: Value) -> Value:
+    """Distance along the plane's normal against the fit's residual, from -1 to under 2."""
+    height = length(apply(plane, d))
+    return 3 * height / (height + 2 * residual) - 1
+
+
+@inline
+def edge_inputs(d: Values, size: Value, plane: Values, centre: Values, residual: Value) -> Values:
+    """The rows of an edge at offset `d`, given the point's wide fit."""
+    squared, centred = dot(d, d), (d[0] - centre[0], d[1] - centre[1], d[2] - centre[2])
+    heights = _height(plane, d, residual), _height(plane, centred, residual)
+    return (maximum(1 - squared * (1 / (size * size)), 0), *d, sqrt(squared) - 1, *heights)
+
+
+@inline
+def offsets(edges: Array, at: int, k: int) -> Values:
     """x, y and z of 16 edges, whose weights lie at `at` in the flat [n, EDGE_ROWS, k]."""
     at += OFFSET * k
     return load(edges, at), load(edges, at + k), load(edges, at + 2 * k)
 
 
 @kernel
-def local_scale(neighbours: Array, radius: Array, points: Array, first: int) -> tuple[Array, Array]:
+def local_scale(
+    neighbours: Array, radius: Array, points: Array, first: int, scale: Array, isolation: Array
+) -> None:
     """The unit of length at each point, and how many times sparser it is than its neighbours.
 
-    The unit is half the search radius, averaged over the neighbours.
+    The unit is half the search radius, averaged over the neighbours. `neighbours` holds the rows
+    from `first` on, and the other arrays all.
     """
-    scale, isolation = np.empty(len(neighbours), np.float32), np.empty(len(neighbours), np.float32)
     for row in range(len(neighbours)):
         i = first + row
-        own = max(np.float64(radius[i]), 1e-18)
+        own = max(np.float64(radius[i]), SHORTEST)
         summed, weights, density = own, 1.0, 0.0
-        for j in neighbours[row]:
+        for n in range(neighbours.shape[1]):
+            j = neighbours[row, n]
             if j >= 0:
                 squared = 0.0
                 for axis in range(3):
@@ -86,124 +199,57 @@ def local_scale(neighbours: Array, radius: Array, points: Array, first: int) -> 
                 weight = max(1 - squared / (own * own), 0.0)
                 summed += weight * peek(radius, j)
                 weights += weight
-                density += 1 / max(peek(radius, j), 1e-18)
-        scale[row], isolation[row] = 0.5 * summed / weights, own * density / neighbours.shape[1]
-    return scale, isolation
+                density += 1 / max(peek(radius, j), SHORTEST)
+        scale[i], isolation[i] = 0.5 * summed / weights, own * density / neighbours.shape[1]
 
 
 @inline
-def _apply(m: Any, x: Any, y: Any, z: Any) -> Any:
-    """A symmetric matrix (xx, yy, zz, xy, xz, yz) times a vector."""
+def _set_offsets(
+    points: Array, i: int, unit: float, size: float, neighbours: Array, edges: Array, row: int
+) -> None:
+    """Write the offsets from point `i` to the `neighbours` in that `row` into its `edges`.
+
+    An unused place becomes the point itself, at the distance where it has no weight.
+    """
+    k, (x, y, z) = neighbours.shape[1], (points[i, 0], points[i, 1], points[i, 2])
+    for n in range(k):
+        j, at = peek(neighbours, row * k + n), (row * EDGE_ROWS + OFFSET) * k + n
+        dx, dy, dz = np.float64(size), 0.0, 0.0
+        if j < 0:
+            poke(neighbours, row * k + n, i)
+        else:
+            dx, dy = (peek(points, 3 * j) - x) * unit, (peek(points, 3 * j + 1) - y) * unit
+            dz = (peek(points, 3 * j + 2) - z) * unit
+        poke(edges, at, dx)
+        poke(edges, at + k, dy)
+        poke(edges, at + 2 * k, dz)
+
+
+@inline
+def _summed_moments(edges: Array, start: int, k: int, reach: float) -> Values:
+    """Over the edges whose offsets lie from `start` on; and the least of their squared lengths."""
+    zero = zeros_like(load_register(edges, start))
+    sums, nearest = (zero, zero, zero, zero, zero, zero, zero, zero, zero, zero), zero + np.inf
+    for at in range(start, start + k, REGISTER):
+        d = load_register(edges, at), load_register(edges, at + k), load_register(edges, at + 2 * k)
+        sums, nearest = add_each(sums, moments(d, reach)), minimum(nearest, dot(d, d))
+    return sums, -largest(zero - nearest)
+
+
+@inline
+def _sums(block: Array, first: int) -> Values:
     return (
-        m[0] * x + m[3] * y + m[4] * z,
-        m[3] * x + m[1] * y + m[5] * z,
-        m[4] * x + m[5] * y + m[2] * z,
+        blocks.column(block, first),
+        *blocks.triple(block, first + 1, 1),
+        *blocks.six(block, first + 4),
     )
-
-
-@inline
-def _inner(a: Any, b: Any) -> Any:
-    """The Frobenius inner product of two symmetric matrices."""
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + 2 * (a[3] * b[3] + a[4] * b[4] + a[5] * b[5])
-
-
-@inline
-def _length(v: Any) -> Any:
-    return np.sqrt(v[0] * v[0] + v[1] * v[1] + v[2] * v[2])
-
-
-@inline
-def _unit_trace(m: Any) -> Any:
-    f = 1 / (m[0] + m[1] + m[2])
-    return (f * m[0], f * m[1], f * m[2], f * m[3], f * m[4], f * m[5])
-
-
-@inline
-def _square(m: Any) -> Any:
-    xx, xy, xz = _apply(m, m[0], m[3], m[4])
-    _, yy, yz = _apply(m, m[3], m[1], m[5])
-    return (xx, yy, m[4] * m[4] + m[5] * m[5] + m[2] * m[2], xy, xz, yz)
-
-
-@inline
-def _fit(edges: Array, at: int, k: int, reach: float) -> Any:
-    """Weight, centroid, covariance and plane of the neighbours within a squared `reach`.
-
-    The plane is the covariance to the power -4, scaled to trace 1. That is n n' on a surface, and
-    fades to an even mix of the thin directions on a wire or in a volume.
-    """
-    w = x = y = z = xx = yy = zz = xy = xz = yz = splat(0)
-    for j in range(at, at + k, LANES):
-        dx, dy, dz = offsets(edges, j, k)
-        weight = maximum(1 - (dx * dx + dy * dy + dz * dz) * (1 / reach), 0)
-        wx, wy, wz = weight * dx, weight * dy, weight * dz
-        w, x, y, z = w + weight, x + wx, y + wy, z + wz
-        xx, yy, zz = xx + wx * dx, yy + wy * dy, zz + wz * dz
-        xy, xz, yz = xy + wx * dy, xz + wx * dz, yz + wy * dz
-    mass = np.float64(total(w))
-    f = 1 / (mass + _OWN)
-    mx, my, mz = f * total(x), f * total(y), f * total(z)
-    floor = _FLOOR * reach
-    a, b = f * total(xx) - mx * mx + floor, f * total(yy) - my * my + floor
-    c, d = f * total(zz) - mz * mz + floor, f * total(xy) - mx * my
-    e, g = f * total(xz) - mx * mz, f * total(yz) - my * mz
-    adjugate = (
-        b * c - g * g,
-        a * c - e * e,
-        a * b - d * d,
-        e * g - d * c,
-        d * g - e * b,
-        d * e - a * g,
-    )
-    plane = _unit_trace(_square(_square(_unit_trace(adjugate))))
-    return mass, (mx, my, mz), (a, b, c, d, e, g), plane
-
-
-@inline
-def _set(scalars: Array, row: int, column: int, value: float) -> None:
-    scalars[row, column] = _NORMALISATION[column, 0] * value + _NORMALISATION[column, 1]
-
-
-@inline
-def _summarise(fit: Any, k: int, scalars: Array, vectors: Array, row: int, slot: int) -> Any:
-    """Write the six scalars and two vectors of the wide fit (`slot` 0) or the near one (1).
-
-    Returns its RMS residual.
-    """
-    mass, centre, covariance, plane = fit
-    residual = np.sqrt(max(_inner(plane, covariance), 0.0) + _FLOOR)
-    to_plane = _apply(plane, centre[0], centre[1], centre[2])
-    shape, height, first = _unit_trace(covariance), _length(to_plane), _FIT_SCALARS * slot
-    _set(scalars, row, first, np.log(np.float32(residual + _SMOOTH)))
-    _set(scalars, row, first + 1, height / (height + residual + _SMOOTH))
-    _set(scalars, row, first + 2, _length(centre))
-    _set(scalars, row, first + 3, _inner(shape, shape))
-    _set(scalars, row, first + 4, _inner(plane, plane))
-    _set(scalars, row, first + 5, mass / k)
-    _put(vectors, row, 2 * slot, centre)
-    _put(vectors, row, 2 * slot + 1, to_plane)
-    return residual
-
-
-@inline
-def _put(vectors: Array, row: int, column: int, v: Any) -> None:
-    for axis in range(3):
-        vectors[row, axis, column] = v[axis]
-
-
-@inline
-def _height(plane: Any, x: Any, y: Any, z: Any, residual: float) -> Any:
-    """Distance along the plane's normal against the fit's residual, from 0 to under 1."""
-    px, py, pz = _apply(plane, x, y, z)
-    height = sqrt(px * px + py * py + pz * pz)
-    return height / (height + 2 * (residual + _SMOOTH))
 
 
 @kernel
 def describe(
     points: Array,
-    measured: Array,
-    first: int,
+    residuals: Array,
+    rows: Array,
     neighbours: Array,
     radius: Array,
     scale: Array,
@@ -211,84 +257,75 @@ def describe(
     scalars: Array,
     vectors: Array,
     planes: Array,
+    scratch: Values,
 ) -> None:
-    """Fill the last four arrays for the rows from `first` on, in each row's `scale`.
+    """Fill `edges` to `planes`, for those `rows` of the `points`. `vectors` is [m, 3 * VECTORS].
 
-    `measured` is where the points were before any stage moved them. Unused places in `neighbours`
-    become the point itself, with no weight.
+    `residuals` lead from all points back to where they were measured, and `scale` holds all too.
     """
     k = neighbours.shape[1]
-    for row in range(len(neighbours)):
-        i, at, unit = first + row, row * EDGE_ROWS * k, 1 / np.float64(scale[row])
-        size = max(radius[row] * unit, 1e-3)
-        x, y, z = points[i, 0], points[i, 1], points[i, 2]
-        for n in range(k):
-            j = neighbours[row, n]
-            if j < 0:
-                neighbours[row, n] = i
-                edges[row, OFFSET, n], edges[row, OFFSET + 1, n], edges[row, OFFSET + 2, n] = (
-                    size,
-                    0,
-                    0,
-                )
-            else:
-                edges[row, OFFSET, n] = (peek(points, 3 * j) - x) * unit
-                edges[row, OFFSET + 1, n] = (peek(points, 3 * j + 1) - y) * unit
-                edges[row, OFFSET + 2, n] = (peek(points, 3 * j + 2) - z) * unit
-        wide, near = _fit(edges, at, k, size * size), _fit(edges, at, k, _NEAR * size * size)
-        residual = _summarise(wide, k, scalars, vectors, row, 0)
-        _summarise(near, k, scalars, vectors, row, 1)
-        _, centre, covariance, plane = wide
+    sums, own = scratch
+    for first in range(0, len(rows), LANES):
+        count = min(LANES, len(rows) - first)
+        for lane in range(count):
+            row = first + lane
+            i, unit = rows[row], 1 / np.float64(scale[rows[row]])
+            own[lane] = max(radius[row] * unit, LEAST_SIZE)
+            _set_offsets(points, i, unit, own[lane], neighbours, edges, row)
+            for axis in range(3):
+                own[(2 + axis) * LANES + lane] = residuals[i, axis] * unit
+        for lane in range(count):
+            start, reach = ((first + lane) * EDGE_ROWS + OFFSET) * k, own[lane] * own[lane]
+            for column in (0, _MOMENTS):
+                summed, own[LANES + lane] = _summed_moments(edges, start, k, reach)
+                blocks.set_totals(sums, column, lane, summed)
+                reach *= np.float32(NEAR)
 
-        closeness = splat(0)
-        for n in range(at, at + k, LANES):
-            dx, dy, dz = offsets(edges, n, k)
-            squared = dx * dx + dy * dy + dz * dz
-            length = sqrt(squared)
-            closeness = maximum(closeness, size - length)
-            store(edges, n, maximum(1 - squared * (1 / (size * size)), 0))
-            store(edges, n + LENGTH * k, length - 1)
-            store(edges, n + HEIGHT * k, 3 * _height(plane, dx, dy, dz, residual) - 1)
-            cx, cy, cz = dx - centre[0], dy - centre[1], dz - centre[2]
-            store(edges, n + RESIDUAL * k, 3 * _height(plane, cx, cy, cz, residual) - 1)
+        size, gap, back = blocks.column(own, 0), blocks.column(own, 1), blocks.triple(own, 2, 1)
+        found = point_inputs(_sums(sums, 0), _sums(sums, _MOMENTS), size, gap, back, k)
+        blocks.write_scalars(found[0], sums, scalars, first)
+        blocks.write_vectors(found[1], sums, vectors, first)
+        blocks.write_scalars(found[2], sums, planes, first)
+        blocks.set_columns(sums, 6, (*found[1][CENTROID], found[3]))
 
-        back = (
-            (measured[i, 0] - x) * unit,
-            (measured[i, 1] - y) * unit,
-            (measured[i, 2] - z) * unit,
-        )
-        lift = _apply(plane, back[0], back[1], back[2])
-        _put(vectors, row, BACK, back)
-        _put(vectors, row, 5, lift)
-        _put(vectors, row, 6, _apply(covariance, centre[0], centre[1], centre[2]))
-        _put(vectors, row, 7, _apply(plane, near[1][0], near[1][1], near[1][2]))
-        _set(scalars, row, _RADIUS, min(size, 3.0))
-        _set(scalars, row, _GAP, min(size - largest(closeness), 1.0))
-        _set(scalars, row, _AGREEMENT, _inner(plane, near[3]))
-        _set(scalars, row, _LIFT, np.sqrt(_length(lift)))
-        _put(planes, row, 0, (plane[0], plane[3], plane[4]))
-        _put(planes, row, 1, (plane[3], plane[1], plane[5]))
-        _put(planes, row, 2, (plane[4], plane[5], plane[2]))
-
-
-def residual_and_radius(scalars: Array) -> tuple[Array, Array]:
-    """Of the wide fit, from what `describe` made of them. Neither is 0."""
-    columns = [_LOG_RESIDUAL, _RADIUS]
-    gains, shifts = _NORMALISATION[columns].T.astype(np.float32)
-    log_residual, radius = ((scalars[:, columns] - shifts) / gains).T
-    return np.exp(log_residual), radius
+        for lane in range(count):
+            plane = blocks.lane_triple(sums, 0, lane) + blocks.lane_triple(sums, 3, lane)
+            centre, residual = blocks.lane_triple(sums, 6, lane), sums[9 * LANES + lane]
+            start = (first + lane) * EDGE_ROWS * k
+            for at in range(start, start + k, LANES):
+                values = edge_inputs(offsets(edges, at, k), own[lane], plane, centre, residual)
+                for index in range(EDGE_ROWS):
+                    store(edges, at + index * k, values[index])
 
 
 @kernel
-def thickness(edges: Array, normals: Array) -> Array:
-    """The neighbours' RMS height above each point, along its normal in `normals` [n, 3]."""
-    k, out = edges.shape[2], np.empty(len(edges), np.float32)
-    for row in range(len(edges)):
-        mass = spread = splat(0)
-        for n in range(row * EDGE_ROWS * k, (row * EDGE_ROWS + 1) * k, LANES):
-            height = splat(0)
-            for axis in range(3):
-                height += load(edges, n + (OFFSET + axis) * k) * normals[row, axis]
-            mass, spread = mass + load(edges, n), spread + load(edges, n) * height * height
-        out[row] = np.sqrt(total(spread) / (total(mass) + _OWN))
-    return out
+def surface(edges: Array, planes: Array, rows: Array, out: Array, scratch: Values) -> None:
+    """Fill `out` [r, SURFACE] for those `rows`.
+
+    Its columns are the unit normal, the neighbours' RMS height along it, and the mean distance to
+    the four nearest.
+    """
+    k = edges.shape[2]
+    sums, block = scratch
+    for first in range(0, len(rows), LANES):
+        count = min(LANES, len(rows) - first)
+        for lane in range(count):
+            for index in range(6):
+                block[index * LANES + lane] = planes[rows[first + lane], index]
+        normal = normal_of(blocks.six(block, 0))
+        blocks.set_columns(block, 0, normal)
+        a = b = c = d = splat(np.inf)
+        for n in range(k):
+            for lane in range(count):
+                sums[lane] = peek(edges, (rows[first + lane] * EDGE_ROWS + LENGTH) * k + n)
+            new = blocks.column(sums, 0)  # inserted into the sorted four
+            d, c = minimum(d, maximum(c, new)), minimum(c, maximum(b, new))
+            b, a = minimum(b, maximum(a, new)), minimum(a, new)
+        for lane in range(count):
+            start, mass, spread = rows[first + lane] * EDGE_ROWS * k, splat(0), splat(0)
+            for at in range(start, start + k, LANES):
+                height = dot(offsets(edges, at, k), blocks.lane_triple(block, 0, lane))
+                mass, spread = mass + load(edges, at), spread + load(edges, at) * height * height
+            sums[lane] = total(spread) / (total(mass) + OWN)
+        thickness = sqrt(blocks.column(sums, 0))
+        blocks.write_scalars((*normal, thickness, (a + b + c + d) / 4 + 1), block, out, first)

@@ -5,151 +5,157 @@ stage took away. These are the statistics of a test for whiteness: means over th
 harmonics, skewness and kurtosis, all of the residuals' heights along the point's normal.
 """
 
-from typing import Any
-
 import numpy as np
 
 from planish.core.arrays import Array
 from planish.core.jit import inline, kernel
-from planish.core.simd import LANES, load, maximum, minimum, peek, splat, total
-from planish.points.kernels.fits import EDGE_ROWS, offsets
+from planish.core.simd import LANES, add_each, load, peek, poke, splat
+from planish.points.kernels import blocks
+from planish.points.kernels.fits import EDGE_ROWS, OWN, offsets
+from planish.points.kernels.formulas import (
+    Value,
+    Values,
+    clip,
+    dot,
+    inner,
+    log,
+    maximum,
+    minimum,
+    normal_of,
+    scaled,
+    sqrt,
+    where,
+)
 
 SCALARS = 8
 VECTORS = 8
 
+_OWN, _HEIGHTS = 9, 10  # a block's columns, after those of the basis
 _FLOOR = 0.003  # added to the RMS height, in scale units
-_OWN = 0.05  # the weight that keeps an empty ring's mean defined
 
 
 @inline
-def _basis(planes: Array, row: int) -> Any:
-    """A unit normal and two tangents, from a matrix that is close to n n'. Signs are arbitrary."""
-    widest = 0
-    for axis in (1, 2):
-        if planes[row, axis, axis] > planes[row, widest, widest]:
-            widest = axis
-    x, y, z = planes[row, widest, 0], planes[row, widest, 1], planes[row, widest, 2]
-    for _ in range(3):  # power iterations
-        x, y, z = (
-            planes[row, 0, 0] * x + planes[row, 0, 1] * y + planes[row, 0, 2] * z,
-            planes[row, 1, 0] * x + planes[row, 1, 1] * y + planes[row, 1, 2] * z,
-            planes[row, 2, 0] * x + planes[row, 2, 1] * y + planes[row, 2, 2] * z,
-        )
-    length = np.sqrt(x * x + y * y + z * z)
-    x, y, z = x / length, y / length, z / length
-    sign = 1.0 if z >= 0 else -1.0  # the frame of Duff and others (2017)
+def basis(plane: Values) -> Values:
+    """The unit normal, and two tangents as by Duff and others (2017). Signs are arbitrary."""
+    x, y, z = normal_of(plane)
+    sign = where(z < 0, 0 * z - 1, 0 * z + 1)
     a = -1 / (sign + z)
-    first = (1 + sign * x * x * a, sign * x * y * a, -sign * x)
-    return (x, y, z), first, (x * y * a, sign + y * y * a, -y)
+    east = 1 + sign * x * x * a, sign * x * y * a, 0 - sign * x
+    return (x, y, z), east, (x * y * a, sign + y * y * a, 0 - y)
 
 
 @inline
-def _tent(value: Any, peak: float, width: float) -> Any:
+def _tent(value: Value, peak: float, width: float) -> Value:
     """1 at `peak`, falling to 0 at `width` from it."""
     return maximum(1 + minimum(value - peak, peak - value) * (1 / width), 0)
 
 
 @inline
-def _squashed(value: float) -> float:
+def _squashed(value: Value) -> Value:
     """About `value` near 0, and never beyond 2."""
-    return value / np.sqrt(1 + value * value / 4)
+    return value / sqrt(1 + value * value / 4)
+
+
+@inline
+def terms(weight: Value, u: Value, v: Value, height: Value) -> Values:
+    """What an edge adds to the sums: it leads to (u, v) on the plane, and a residual's `height`."""
+    h = clip(height, -5, 5)
+    # The edge's weight falls from 1 at the point to 0 at the search radius.
+    near, middle, far = _tent(weight, 1.0, 0.28), _tent(weight, 0.62, 0.3), _tent(weight, 0.3, 0.3)
+    weight = minimum(3 * weight, 1)
+    wh, inverse = weight * h, 1 / (u * u + v * v + 0.02)
+    cos2, sin2 = (u * u - v * v) * inverse, 2 * u * v * inverse
+    rings = near, middle, far, near * h, middle * h, far * h
+    harmonics = wh * cos2, wh * sin2, wh * (cos2 * cos2 - sin2 * sin2), wh * (2 * cos2 * sin2)
+    return (*rings, *harmonics, weight, wh * h, wh * h * h, wh * h * h * h)
+
+
+@inline
+def point_inputs(sums: Values, own: Value, plane: Values, normal: Values) -> Values:
+    """The scalars and vectors, from the summed `terms` and the point's `own` residual's height.
+
+    Every scalar is even in the normal and every vector odd, so that its sign cancels. Both fade to
+    zero on a wire or in a volume, where there is no one normal.
+    """
+    w0, w1, w2, h0, h1, h2, cos2, sin2, cos4, sin4, mass, second, third, fourth = sums
+    flat, share = clip(4 * inner(plane, plane) - 2.8, 0, 1), 1 / (mass + OWN)
+    rms = sqrt(second * share) + _FLOOR
+    near, middle, far = h0 / (w0 + OWN), h1 / (w1 + OWN), h2 / (w2 + OWN)
+    cos2, sin2, cos4, sin4 = 3 * share * cos2, 3 * share * sin2, 3 * share * cos4, 3 * share * sin4
+    power, variance = cos2 * cos2 + sin2 * sin2, rms * rms
+    # A line through the point puts the two harmonics in phase, with the sign of its height.
+    line = (cos4 * (cos2 * cos2 - sin2 * sin2) + 2 * sin4 * cos2 * sin2) / (power + 0.1 * variance)
+    skewness, relative = third * share / (variance * rms), _squashed(own / rms)
+    scalars = (
+        flat * (0.5 * log(rms) + 1.2),
+        flat * _squashed(2 * relative * near / rms),
+        flat * _squashed(2 * relative * middle / rms),
+        flat * _squashed(2 * relative * far / rms),
+        flat * (2 * sqrt(power) / rms - 1),
+        flat * (2 * sqrt(cos4 * cos4 + sin4 * sin4) / rms - 1),
+        flat * _squashed(0.7 * fourth * share / (variance * variance) - 1.7),
+        flat * (2 * maximum(relative, 0 - relative) - 1.4),
+    )
+    normal = scaled(normal, flat)
+    vectors = (
+        scaled(normal, 2 * near),
+        scaled(normal, 2 * middle),
+        scaled(normal, 2 * far),
+        scaled(normal, 2 * line),
+        scaled(normal, 0.3 * relative),
+        scaled(normal, 0.5 * _squashed(near / rms)),
+        scaled(normal, 0.3 * _squashed(line / rms)),
+        scaled(normal, 0.3 * _squashed(skewness)),
+    )
+    return scalars, vectors
 
 
 @kernel
 def describe(
     residuals: Array,
-    first: int,
-    neighbours: Array,
     scale: Array,
+    rows: Array,
+    neighbours: Array,
     edges: Array,
     planes: Array,
     scalars: Array,
     vectors: Array,
+    scratch: Values,
 ) -> None:
-    """Fill the last two arrays for the rows from `first` on. `residuals` [n, 3] holds all rows.
-
-    Every scalar is even in the normal and every vector odd, so that its sign cancels. Both fade to
-    zero on a wire or in a volume, where there is no one normal.
-    """
+    """Fill `scalars` and `vectors` for those `rows`. The first two arrays hold all points."""
     k = neighbours.shape[1]
-    heights = np.empty(k, np.float32)
-    for row in range(len(neighbours)):
-        normal, east, north = _basis(planes, row)
-        unit, own, concentration = 1 / scale[row], 0.0, 0.0
-        nx, ny, nz = normal[0] * unit, normal[1] * unit, normal[2] * unit
-        for n in range(k):
-            at = 3 * neighbours[row, n]
-            heights[n] = (
-                peek(residuals, at) * nx
-                + peek(residuals, at + 1) * ny
-                + peek(residuals, at + 2) * nz
+    (sums, block), o = scratch, splat(0)
+    for first in range(0, len(rows), LANES):
+        count = min(LANES, len(rows) - first)
+        blocks.read_rows(planes, first, block)
+        plane = blocks.six(block, 0)
+        normal, east, north = basis(plane)
+        blocks.set_columns(block, 0, normal + east + north)
+        for lane in range(count):
+            i = rows[first + lane]
+            unit = np.float32(1) / scale[i]
+            up = block[lane] * unit, block[LANES + lane] * unit, block[2 * LANES + lane] * unit
+            block[_OWN * LANES + lane] = dot(
+                (residuals[i, 0], residuals[i, 1], residuals[i, 2]), up
             )
-        for axis in range(3):
-            own += residuals[first + row, axis] * normal[axis] * unit
-            for other in range(3):
-                concentration += planes[row, axis, other] ** 2
-        flat = min(max(4 * concentration - 2.8, 0.0), 1.0)
-
-        w0 = w1 = w2 = h0 = h1 = h2 = mass = second = third = fourth = splat(0)
-        cos2_sum = sin2_sum = cos4_sum = sin4_sum = splat(0)
-        for n in range(0, k, LANES):
-            at = row * EDGE_ROWS * k + n
-            weight, h = load(edges, at), maximum(minimum(load(heights, n), 5), -5)
-            dx, dy, dz = offsets(edges, at, k)
-            u = dx * east[0] + dy * east[1] + dz * east[2]
-            v = dx * north[0] + dy * north[1] + dz * north[2]
-            # The edge's weight falls from 1 at the point to 0 at the search radius.
-            near, middle, far = (
-                _tent(weight, 1, 0.28),
-                _tent(weight, 0.62, 0.3),
-                _tent(weight, 0.3, 0.3),
-            )
-            w0, w1, w2 = w0 + near, w1 + middle, w2 + far
-            h0, h1, h2 = h0 + near * h, h1 + middle * h, h2 + far * h
-            weight = minimum(3 * weight, 1)
-            weighted, inverse = weight * h, 1 / (u * u + v * v + 0.02)
-            cos2, sin2 = (u * u - v * v) * inverse, 2 * u * v * inverse
-            cos2_sum, sin2_sum = cos2_sum + weighted * cos2, sin2_sum + weighted * sin2
-            cos4_sum += weighted * (cos2 * cos2 - sin2 * sin2)
-            sin4_sum += weighted * (2 * cos2 * sin2)
-            mass, second = mass + weight, second + weighted * h
-            third, fourth = third + weighted * h * h, fourth + weighted * h * h * h
-
-        share = 1 / (total(mass) + _OWN)
-        rms = np.sqrt(total(second) * share) + _FLOOR
-        rings = (
-            total(h0) / (total(w0) + _OWN),
-            total(h1) / (total(w1) + _OWN),
-            total(h2) / (total(w2) + _OWN),
+            summed = o, o, o, o, o, o, o, o, o, o, o, o, o, o
+            for n in range(0, k, LANES):
+                for place in range(LANES):
+                    at = 3 * peek(neighbours, (first + lane) * k + n + place)
+                    other = peek(residuals, at), peek(residuals, at + 1), peek(residuals, at + 2)
+                    poke(block, _HEIGHTS * LANES + place, dot(other, up))
+                at = (first + lane) * EDGE_ROWS * k + n
+                d, height = offsets(edges, at, k), blocks.column(block, _HEIGHTS)
+                u = dot(d, blocks.lane_triple(block, 3, lane))
+                v = dot(d, blocks.lane_triple(block, 6, lane))
+                summed = add_each(summed, terms(load(edges, at), u, v, height))
+            blocks.set_totals(sums, 0, lane, summed)
+        totals = (
+            *blocks.six(sums, 0),
+            *blocks.six(sums, 6),
+            blocks.column(sums, 12),
+            blocks.column(sums, 13),
         )
-        twofold = complex(total(cos2_sum), total(sin2_sum)) * (3 * share)
-        fourfold = complex(total(cos4_sum), total(sin4_sum)) * (3 * share)
-        power = twofold.real**2 + twofold.imag**2
-        # A line through the point puts the two harmonics in phase, with the sign of its height.
-        line = (fourfold * twofold.conjugate() ** 2).real / (power + 0.1 * rms * rms)
-        skewness, relative = total(third) * share / rms**3, _squashed(own / rms)
-        even = (
-            0.5 * np.log(rms) + 1.2,
-            _squashed(2 * relative * rings[0] / rms),
-            _squashed(2 * relative * rings[1] / rms),
-            _squashed(2 * relative * rings[2] / rms),
-            2 * np.sqrt(power) / rms - 1,
-            2 * np.sqrt(fourfold.real**2 + fourfold.imag**2) / rms - 1,
-            _squashed(0.7 * total(fourth) * share / rms**4 - 1.7),
-            2 * abs(relative) - 1.4,
-        )
-        odd = (
-            2.0 * rings[0],
-            2.0 * rings[1],
-            2.0 * rings[2],
-            2.0 * line,
-            0.3 * relative,
-            0.5 * _squashed(rings[0] / rms),
-            0.3 * _squashed(line / rms),
-            0.3 * _squashed(skewness),
-        )
-        for column in range(SCALARS):
-            scalars[row, column] = flat * even[column]
-        for column in range(VECTORS):
-            for axis in range(3):
-                vectors[row, axis, column] = flat * odd[column] * normal[axis]
+        found = point_inputs(totals, blocks.column(block, _OWN), plane, normal)
+        blocks.write_scalars(found[0], block, scalars, first)
+        blocks.write_vectors(found[1], block, vectors, first)

@@ -1,20 +1,23 @@
 """A list of per-point operations, and the kernel that takes a few points at a time through it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
+from numba import carray
 
 from planish.core.arrays import Array, aligned
 from planish.core.jit import inline, kernel
+from planish.core.simd import floats_at, peek
 from planish.points.kernels import dense, edges
 
 _AT_ONCE = 48  # points
 _OPERANDS = 7  # of a step, at most
-_ARRAYS = 13  # that a tape touches, at most. A fixed count means that it is compiled once
-_SCRATCH, _CONSTANTS = 0, 1  # the first two of those
+_SCRATCH, _CONSTANTS, _ABSOLUTE = range(3)
+_BYTES = 4  # of a float32
 
 
 class Code(IntEnum):
@@ -29,6 +32,7 @@ class Code(IntEnum):
     TANH = 6
     EXP = 7
     PROJECT = 8
+    SCALE = 9
 
 
 @dataclass(eq=False)
@@ -40,71 +44,80 @@ class TapeValue:
 
 
 class Tape:
+    """Each operand is an address, which moves on with the first of the points taken, and a length.
+
+    Those of scratch memory and constants are relative until the tape runs.
+    """
+
     def __init__(self) -> None:
-        self._steps = np.empty((0, 1 + _OPERANDS, 5), np.int64)
-        self._places: dict[TapeValue, tuple[int, ...]] = {}
-        self._arrays: list[Array] = []
-        self._constants = aligned(0)
-        self._scratch = 0
+        self._steps: list[list[tuple[int, ...]]] = []
+        self._places: dict[TapeValue, tuple[int, ...]] = {}  # which also keeps their arrays alive
+        self._constants: list[Array] = [aligned(0)]
+        self._scratch = self._constant_size = 0
 
     def add(self, code: Code, width: int, *operands: TapeValue | Array) -> None:
         """A step on values `width` channels wide. A plain array is the same for all points."""
-        step = np.zeros((1, *self._steps.shape[1:]), np.int64)
-        step[0, 0, :2] = code, width
-        step[0, 1 : 1 + len(operands)] = [self._place(operand) for operand in operands]
-        self._steps = np.concatenate([self._steps, step])
+        unused = [(_ABSOLUTE, 0, 0, 0, 0)] * (_OPERANDS - len(operands))
+        self._steps.append([(code.value, width, 0, 0, 0), *map(self._place, operands), *unused])
 
     def _place(self, operand: TapeValue | Array) -> tuple[int, ...]:
-        """Which array; the start, and its step a point; the length, and its step a point."""
+        """Which memory; the address, and its step a point; the length, and its step a point."""
         if not isinstance(operand, TapeValue):
-            known = self._constants
-            self._constants = aligned(known.size + operand.size)
-            np.concatenate([known, operand.ravel()], out=self._constants)
-            return _CONSTANTS, known.size, 0, operand.size, 0
+            self._constants.append(operand.ravel())
+            self._constant_size += operand.size
+            return _CONSTANTS, _BYTES * (self._constant_size - operand.size), 0, operand.size, 0
         if operand not in self._places:
-            size = math.prod(operand.shape)
-            if operand.array is None:
-                self._places[operand] = _SCRATCH, self._scratch, 0, 0, size
+            size, array = math.prod(operand.shape), operand.array
+            if array is None:
+                self._places[operand] = _SCRATCH, _BYTES * self._scratch, 0, 0, size
                 self._scratch += size * _AT_ONCE
             else:
-                self._places[operand] = 2 + len(self._arrays), 0, size, 0, size
-                self._arrays.append(operand.array.reshape(-1))
+                assert array.dtype == np.float32 and array.flags.c_contiguous
+                self._places[operand] = _ABSOLUTE, array.ctypes.data, _BYTES * size, 0, size
         return self._places[operand]
 
-    def run(self, neighbours: Array, geometry: Array, rows: slice) -> None:
-        arrays = (aligned(self._scratch), self._constants, *self._arrays)
-        arrays += arrays[:1] * (_ARRAYS - len(arrays))
-        _run(self._steps, arrays, neighbours, geometry, rows.start, rows.stop)
+    def runner(self, neighbours: Array, geometry: Array) -> Callable[[slice], None]:
+        """A function that takes a slice of the graph's rows through all steps."""
+        steps = np.array(self._steps, np.int64)
+        constants = np.concatenate(self._constants, out=aligned(self._constant_size))
+
+        def run(rows: slice) -> None:
+            scratch = aligned(self._scratch)
+            origins = scratch.ctypes.data, constants.ctypes.data, 0
+            _run(steps, origins, neighbours, geometry, rows.start, rows.stop)
+
+        return run
 
 
 @inline
-def _part(arrays: Any, step: Array, operand: int, first: int, count: int) -> Any:
-    start = step[operand, 1] + step[operand, 2] * first
-    return arrays[step[operand, 0]][start : start + step[operand, 3] + step[operand, 4] * count]
+def _part(steps: Array, origins: Any, step: int, operand: int, first: int, count: int) -> Any:
+    at = (step * steps.shape[1] + operand) * steps.shape[2]
+    address = origins[peek(steps, at)] + peek(steps, at + 1) + peek(steps, at + 2) * first
+    return carray(floats_at(address), peek(steps, at + 3) + peek(steps, at + 4) * count)
 
 
 @kernel
 def _run(
-    steps: Array, arrays: Any, neighbours: Array, geometry: Array, start: int, stop: int
+    steps: Array, origins: Any, neighbours: Array, geometry: Array, start: int, stop: int
 ) -> None:
     for first in range(start, stop, _AT_ONCE):
         count = min(_AT_ONCE, stop - first)
-        for step in steps:
-            code, width = step[0, 0], step[0, 1]
-            out, a = _part(arrays, step, 1, first, count), _part(arrays, step, 2, first, count)
-            b, c = _part(arrays, step, 3, first, count), _part(arrays, step, 4, first, count)
+        for step in range(len(steps)):
+            code, width = steps[step, 0, 0], steps[step, 0, 1]
+            out = _part(steps, origins, step, 1, first, count)
+            a = _part(steps, origins, step, 2, first, count)
+            b = _part(steps, origins, step, 3, first, count)
+            c = _part(steps, origins, step, 4, first, count)
             if code == Code.COPY:
                 for i in range(np.uint64(len(out))):
                     out[i] = a[i]
-            elif code in (Code.LINEAR, Code.RECTIFIED):
+            elif code <= Code.RECTIFIED:
                 floor = 0.0 if code == Code.RECTIFIED else -np.inf
                 dense.product(a, len(b) // width, 1, b, width, c, floor, out)
             elif code == Code.CONVOLVE:
-                key, shift, mix = (
-                    arrays[step[5, 0]],
-                    arrays[step[6, 0]],
-                    _part(arrays, step, 7, 0, 0),
-                )
+                key = _part(steps, origins, step, 5, 0, len(neighbours))
+                shift = _part(steps, origins, step, 6, 0, len(neighbours))
+                mix = _part(steps, origins, step, 7, 0, 0)
                 edges.convolve(first, neighbours, geometry, key, shift, b, c, mix, out, a)
             elif code == Code.DOT:
                 dense.dot(a, b, width, out)
@@ -114,5 +127,7 @@ def _run(
                 dense.tanh(a, out)
             elif code == Code.EXP:
                 dense.exp(a, b[0], out)
+            elif code == Code.SCALE:
+                dense.scale(a, b, out)
             else:
                 dense.project(a, b, c, out)

@@ -9,6 +9,11 @@ graph of the points as moved so far:
 3. The latent's noise channels are set to zero, and the inverse brings it back. The change in the
    first two channels is the point's move: one in any direction, one along the local normal.
 
+With `halting`, each stage from the second on also predicts how far the later ones would move each
+point. As that falls through a threshold, the point's share in them falls from 1 to 0, and at 0 they
+skip it. The share scales both its move and the features that it sends to its neighbours, so the
+result stays continuous. A halted point still counts as a position.
+
 A `Backend` supplies the arithmetic: Numba kernels, or PyTorch on any device.
 """
 
@@ -16,22 +21,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
+import numpy as np
+
 from planish.core.arrays import Array
 from planish.core.simd import LANES
-from planish.core.threads import ThreadPool
 from planish.geometry.kernels.search import MOST_NEIGHBOURS
-from planish.points.kernels import fits, rays, residuals
+from planish.points.kernels import fits, priors, rays, residuals
 from planish.points.kernels.edges import MIX_ROWS
-from planish.points.model.graph import (
-    PRIOR_SCALARS,
-    Graph,
-    RayInputs,
-    connect,
-    moved,
-    prior_inputs,
-    residual_inputs,
-    vertex_normals,
-)
+from planish.points.model.graph import Geometry, Graph, Scan
 
 Tensor: TypeAlias = Any  # the backend's array type
 Weights: TypeAlias = Mapping[str, Tensor]
@@ -52,6 +49,7 @@ class Architecture:
     informed: bool = False  # whether it takes a prior on a cloud's noise and spacing
     sensors: bool = False  # whether it takes each point's sensor and ray
     checks: bool = False  # whether later stages see the statistics of the residuals
+    halting = None
 
     def __post_init__(self) -> None:
         widths = (*self.neighbours, self.scalars, self.vectors, self.edges, self.hidden)
@@ -63,6 +61,8 @@ class Architecture:
             )
         if len(self.layers) > _DEEPEST or not all(0 <= n <= _DEEPEST for n in self.layers):
             raise ValueError(f"there can be at most {_DEEPEST} stages, of {_DEEPEST} layers each")
+        if self.halting is not None and not abs(self.halting) < np.inf:
+            raise ValueError("the threshold for halting must be a finite number")
 
     @classmethod
     def of(cls, sizes: Mapping[str, Any]) -> "Architecture":
@@ -96,7 +96,7 @@ class Architecture:
             shapes[f"{stage}.scalars"] = (fits.SCALARS, s)
             shapes[f"{stage}.vectors"] = (fits.VECTORS, v)
             if self.informed:
-                shapes[f"{stage}.prior"] = (PRIOR_SCALARS, s)
+                shapes[f"{stage}.prior"] = (priors.SCALARS, s)
             if self.sensors:
                 shapes[f"{stage}.ray_scalars"] = (rays.SCALARS, s)
                 shapes[f"{stage}.ray_vectors"] = (rays.VECTORS, v)
@@ -114,20 +114,19 @@ class Architecture:
 class Backend(Protocol):
     """The operations that the network is made of. A `Tensor` has a row for each point."""
 
-    @property
-    def keeps_graphs(self) -> bool:
-        """Whether a graph is needed after its stage, so that its memory cannot be reused."""
+    def geometry(self, scan: Scan) -> Geometry: ...
 
-    @property
-    def pool(self) -> ThreadPool: ...
+    def tensor(self, array: Any) -> Tensor:
+        """Of NumPy's array or the geometry's."""
 
-    def tensor(self, array: Array) -> Tensor: ...
-
-    def array(self, tensor: Tensor) -> Array:
-        """Of a held value."""
+    def array(self, tensor: Tensor) -> Any:
+        """A held value as the geometry's array."""
 
     def hold(self, graph: Graph, **values: Tensor) -> Sequence[Tensor]:
         """The values for all points, in place of any of the same names. All others are lost."""
+
+    def take(self, rows: Array, **values: Tensor) -> Sequence[Tensor]:
+        """Those `rows` of held values, to hold in their place."""
 
     def linear(self, x: Tensor, w: Tensor, add: Tensor = None, relu: bool = False) -> Tensor:
         """`add` + `x` `w`, optionally rectified."""
@@ -142,6 +141,9 @@ class Backend(Protocol):
 
     def stretch(self, vectors: Tensor, factors: Tensor, add: Tensor = None) -> Tensor:
         """`add` + `vectors` [n, 3, V], each channel scaled by `factors` [n, V]."""
+
+    def scale(self, x: Tensor, factors: Tensor) -> Tensor:
+        """Each point's scalars or vectors, times its one of the `factors` [n]."""
 
     def tanh(self, x: Tensor) -> Tensor: ...
 
@@ -159,60 +161,69 @@ class Backend(Protocol):
 NOISE_CHANNEL = 0  # log(noise / scale + NOISE_FLOOR) + NOISE_SHIFT
 OUTLIER_CHANNEL = 1  # logit + LOGIT_SHIFT
 VOLUME_CHANNEL = 2  # the same, for lying in foliage or another volume
-NOISE_FLOOR, NOISE_SHIFT, LOGIT_SHIFT = 0.01, 2.0, 4.0
+HALTING_CHANNEL = 3  # the logit that later stages will change the point, + HALTING_SHIFT
+OUTPUTS = 4
+NOISE_FLOOR, NOISE_SHIFT, LOGIT_SHIFT, HALTING_SHIFT = 0.01, 2.0, 4.0, 2.0
+FIRST_EXIT = 1  # the first stage after which a point may halt
+_FADE = 0.5  # the range of that logit, around the threshold, over which a point's share falls
 
 
 @dataclass
 class StageResult:
-    """What a stage leaves. The next may overwrite all but the points."""
+    """What a stage leaves, for each row of its graph. The next stage may overwrite it."""
 
-    points: Array
+    geometry: Geometry  # with the points after the stage
     graph: Graph
     scalars: Tensor
-    move: Tensor  # in units of the graph's scale
-    projections: Array | None  # [n, 3, 3], which turn `move` into the step that was taken
+    move: Tensor  # in the geometry's scale, before the share and the graph's projections
+    outputs: Array  # [m, OUTPUTS]: the first of the scalars
+    share: Array  # [m]: of each point, in this stage
+    leaving: Array  # [m]: the part of that which goes no further. A point's parts sum to 1
 
 
 def run(
     architecture: Architecture,
     weights: Weights,
-    measured: Array,
+    scan: Scan,
     ops: Backend,
-    prior: Array | None = None,
-    context: Array | None = None,
+    threshold: Array | float | None = None,
 ) -> Iterator[StageResult]:
-    """`measured` holds distinct, finite float64 points in `spatial_order`.
-
-    A `prior` whose trust is 0 is the same as none, and so is a `CONTEXT` of unknown sensors.
-    """
-    points, graph, scalars, vectors = measured, None, None, None
-    normals, projections = vertex_normals(context), None
+    """A `threshold`, for all points or for each, replaces the architecture's for halting."""
+    threshold = architecture.halting if threshold is None else threshold
+    count, geometry = len(scan.points), ops.geometry(scan)
+    rows, share, halted = np.arange(count, dtype=np.int32), np.ones(count, np.float32), None
+    scalars, vectors = None, None
     for stage, k in enumerate(architecture.neighbours):
         w = within(weights, f"{stage}.")
-        graph = connect(points, measured, normals, k, graph, ops.pool, reuse=not ops.keeps_graphs)
-        scalars = ops.linear(ops.tensor(graph.scalars), w["scalars"], scalars)
-        vectors = ops.linear(ops.tensor(graph.vectors), w["vectors"], vectors)
-        if prior is not None:
-            scalars = ops.linear(
-                ops.tensor(prior_inputs(graph, prior, ops.pool)), w["prior"], scalars
-            )
-        if architecture.checks and stage:
-            statistics = map(ops.tensor, residual_inputs(graph, points, measured, ops.pool))
-            scalars = ops.linear(next(statistics), w["residual_scalars"], scalars)
-            vectors = ops.linear(next(statistics), w["residual_vectors"], vectors)
-        if context is not None:
-            seen = RayInputs.of(graph, context, ops.pool)
-            projections = seen.projections
-            if architecture.sensors:
-                scalars = ops.linear(ops.tensor(seen.scalars), w["ray_scalars"], scalars)
-                vectors = ops.linear(ops.tensor(seen.vectors), w["ray_vectors"], vectors)
+        graph = geometry.connect(k, rows, halted, checks="residual_scalars" in w)
+        for name in (name for name in graph.scalar_inputs if name in w):
+            scalars = ops.linear(ops.tensor(graph.scalar_inputs[name]), w[name], scalars)
+        for name in (name for name in graph.vector_inputs if name in w):
+            vectors = ops.linear(ops.tensor(graph.vector_inputs[name]), w[name], vectors)
         for index in range(architecture.layers[stage]):
-            scalars, vectors = ops.hold(graph, scalars=scalars, vectors=vectors)
-            scalars, vectors = _layer(ops, within(w, f"graph{index}."), graph, scalars, vectors)
+            state = ops.hold(graph, scalars=scalars, vectors=vectors)
+            sent: Tensor = None if halted is None else ops.tensor(share)
+            scalars, vectors = _layer(ops, within(w, f"graph{index}."), graph, sent, *state)
         move = ops.project(ops.tensor(graph.planes), _denoised(ops, w, scalars, vectors), vectors)
         scalars, vectors, move = ops.hold(graph, scalars=scalars, vectors=vectors, move=move)
-        points = moved(points, ops.array(move), projections, graph, ops.pool)
-        yield StageResult(points, graph, scalars, move, projections)
+        geometry.move(graph, ops.array(move), share)
+
+        outputs = geometry.host(ops.array(scalars)[:, :OUTPUTS])
+        onward = share * (stage < len(architecture.layers) - 1)
+        if threshold is not None and stage >= FIRST_EXIT:
+            logits = outputs[:, HALTING_CHANNEL] - HALTING_SHIFT
+            above = logits - np.broadcast_to(np.float32(threshold), count)[rows]
+            onward *= np.clip(above / _FADE + 0.5, 0, 1)
+        yield StageResult(geometry, graph, scalars, move, outputs, share, share - onward)
+        if not onward.any():
+            return
+        if onward.min() < 1:
+            # One row with the least share stays. If any has halted, it stands for all those.
+            going = onward > 0
+            going[onward.argmin()] = True
+            kept = np.flatnonzero(going)
+            rows, share, halted = rows[kept], onward[kept], int(onward[kept].argmin())
+            scalars, vectors = ops.take(kept, scalars=scalars, vectors=vectors)
 
 
 def within(weights: Weights, prefix: str) -> Weights:
@@ -221,7 +232,7 @@ def within(weights: Weights, prefix: str) -> Weights:
 
 
 def _layer(
-    ops: Backend, w: Weights, graph: Graph, scalars: Tensor, vectors: Tensor
+    ops: Backend, w: Weights, graph: Graph, share: Tensor, scalars: Tensor, vectors: Tensor
 ) -> tuple[Tensor, Tensor]:
     """One round of O(3)-equivariant message passing, on scalars [n, S] and vectors [n, 3, V].
 
@@ -229,6 +240,8 @@ def _layer(
     (Schütt and others, 2021): inner products of vectors feed the scalars, which rescale vectors.
     """
     key, shift = ops.linear(scalars, w["key"]), ops.linear(vectors, w["shift"])
+    if share is not None:
+        key, shift = ops.scale(key, share), ops.scale(shift, share)
     key, shift = ops.hold(graph, key=key, shift=shift)
     query, probe = ops.linear(scalars, w["query"], w["query_bias"]), ops.linear(vectors, w["probe"])
     scalar_messages, vector_messages = ops.convolve(graph, key, shift, query, probe, w["mix"])

@@ -58,7 +58,7 @@ def _averaged(values: Array, points: Array, pool: ThreadPool) -> Array:
     """Two columns of `values`, diffused over the neighbour graph."""
     order, points = in_order(points, pool)
     values = values.take(order, 0)
-    found, radius = Bvh.of(points).nearest(points, 32, 0, pool)
+    found, radius = Bvh.of(points).nearest(points, 32, np.arange(len(points)), pool)
     weights, spare = np.empty(found.shape, np.float32), np.empty_like(values)
     pool.map_slices(
         lambda rows: _weigh(points, found, radius, weights, rows.start, rows.stop), len(found)

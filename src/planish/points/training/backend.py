@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 
 from planish.core.arrays import Array, aligned
+from planish.core.threads import SERIAL
+from planish.points.backends.kernel_geometry import KernelGeometry
 from planish.points.backends.tensors import TensorBackend
 from planish.points.kernels import dense, edges
-from planish.points.model.graph import Graph
+from planish.points.model.graph import Geometry, Graph, Scan
 
 _NOTHING = np.empty(0, np.float32)
 
@@ -44,7 +46,7 @@ class _Linear(torch.autograd.Function):
 class _Convolve(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, graph: Graph, *inputs: Tensor) -> tuple[Tensor, Tensor]:
-        context.graph, context.inputs = (graph.neighbours, graph.edges), tuple(map(_array, inputs))
+        context.graph, context.inputs = (graph.senders, graph.edges), tuple(map(_array, inputs))
         context.outputs = (aligned(*inputs[0].shape), aligned(*inputs[1].shape))
         edges.convolve(0, *context.graph, *(x.ravel() for x in context.inputs + context.outputs))
         return torch.from_numpy(context.outputs[0]), torch.from_numpy(context.outputs[1])
@@ -109,6 +111,12 @@ class _Tanh(torch.autograd.Function):
 class GradientBackend(TensorBackend):
     def __init__(self) -> None:
         super().__init__("cpu")
+
+    def geometry(self, scan: Scan) -> Geometry:
+        return KernelGeometry(scan, SERIAL, reuse=False)
+
+    def array(self, tensor: Tensor) -> Any:
+        return _array(tensor)
 
     def linear(self, x: Tensor, w: Tensor, add: Tensor | None = None, relu: bool = False) -> Any:
         return _Linear.apply(x, w, add, relu)

@@ -23,6 +23,8 @@ from planish.points.training.loss import crop_loss
 from planish.points.training.recipe import Recipe
 
 _DECAY = 0.01
+# Each crop has its own threshold for halting. Some have none, to show what halting would forgo.
+_SPREAD, _UNHALTED = 0.75, 0.15
 
 # A new network should barely move the points, and each layer should add little to the state.
 _GAINS = {
@@ -102,7 +104,12 @@ class GraphLearner:
         priors = (
             np.array([crop.prior(rng) for crop in crops]) if self.architecture.informed else None
         )
-        return crop_loss(self.architecture, weights, crops, ops, priors)
+        thresholds = None
+        if (halting := self.architecture.halting) is not None:
+            to_the_end = rng.random(len(crops)) < _UNHALTED
+            thresholds = halting + rng.uniform(-_SPREAD, _SPREAD, len(crops))
+            thresholds[to_the_end] = -np.inf
+        return crop_loss(self.architecture, weights, crops, ops, priors, thresholds)
 
     def step(self, gradients: Sequence[Tensor], step: int) -> None:
         share = rate_share(step, self.recipe.steps)

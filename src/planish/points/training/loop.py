@@ -76,4 +76,5 @@ def _shard(
     loss = (
         learner.loss([learner.draw(crops, rng) for _ in range(count)], rng) * count / recipe.batch
     )
-    return loss.item(), list(torch.autograd.grad(loss, learner.parameters))
+    # A stage has no gradient if all points halt before it.
+    return loss.item(), list(torch.autograd.grad(loss, learner.parameters, materialize_grads=True))

@@ -1,6 +1,7 @@
 """The point network's loss: earth mover's or point-to-source distance, point-to-plane, labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -12,13 +13,20 @@ from planish.geometry import neighbours
 from planish.geometry.kernels.matching import auction
 from planish.geometry.kernels.order import distinct, spatial_order
 from planish.points.model import network
+from planish.points.model.graph import Scan
 from planish.points.training.crop import Crop
 
 _APART = 1e5  # between the crops of a batch
-_SURFACE, _NOISE, _OUTLIER, _VOLUME = 0.8, 0.03, 0.2, 0.12  # weights beside the target's distance
+# Weights beside that of the distance to the target.
+_SURFACE, _NOISE, _OUTLIER, _VOLUME, _HALTING = 0.8, 0.03, 0.2, 0.12, 0.1
 _EARLY = 0.1  # the weight of each stage but the last
+_FIRST_EXIT = 0.3  # that of the first stage at which points may halt
 _HARM = 2.0  # the further weight of the error beyond three quarters of the noise that was given
 _NOISE_POWER = -0.3  # a crop's weight is its noise to this power, so that slight noise matters too
+# In the change that halting forgoes:
+_ALONG = (0.3, 0.01)  # the weight of a move along the surface: if points are evenly spaced, or not
+_RELABELLED = 0.1  # that of a new label
+_EVEN_ODDS = 0.015  # the change whose logit is 0
 
 
 def assign(points: Array, clean: Array, units: Array, strict: bool = False) -> Array:
@@ -53,41 +61,86 @@ class _Batch:
         return (8 * ((1 + squared / 4).sqrt() - 1) @ _single(self.mean.T) + 1e-5).sqrt()
 
 
+@dataclass
+class _Trace:
+    """What each stage did to each point: [stages, n, ...], and zero once the point has halted."""
+
+    points: Array  # [stages + 1, n, 3]: before and after each stage
+    scale: Array  # [n]: the unit of the steps
+    steps: Tensor  # [stages, n, 3]: at a full share
+    shares: Tensor
+    leaving: Tensor
+    outputs: Tensor  # [stages, n, OUTPUTS]
+
+    @classmethod
+    def of(cls, stages: Iterable[network.StageResult], start: Array) -> "_Trace":
+        points, columns = [start], []
+        for stage in stages:
+            host, rows = stage.geometry.host, torch.from_numpy(stage.graph.rows).long()
+            step = (_single(host(stage.graph.projections)) * stage.move.cpu()[:, None]).sum(2)
+            outputs = stage.scalars[:, : network.OUTPUTS].cpu()
+            values = step, _single(stage.share), _single(stage.leaving), outputs
+            columns.append(
+                [x.new_zeros(len(start), *x.shape[1:]).index_copy(0, rows, x) for x in values]
+            )
+            points.append(host(stage.geometry.points).copy())
+        scale = host(stage.geometry.scale).astype(np.float64)
+        return cls(np.stack(points), scale, *map(torch.stack, zip(*columns, strict=True)))
+
+    @property
+    def taken(self) -> Tensor:
+        return self.steps * self.shares[..., None]
+
+    def at_exit(self, values: Tensor) -> Tensor:
+        """From [stages, n, channels] to [n, channels]."""
+        return (values * self.leaving[..., None]).sum(0)
+
+
 def crop_loss(
     architecture: network.Architecture,
     weights: network.Weights,
     crops: Sequence[Crop],
     ops: network.Backend,
     priors: Array | None = None,
+    thresholds: Array | None = None,
 ) -> Tensor:
-    """The error of every stage's points, and that of the last stage's noise level and labels."""
-    batch = _Batch(crops)
-    truth, prior = batch.truth, None if priors is None else priors[batch.which]
-    points, steps = [truth.noisy], []
-    for stage in network.run(architecture, weights, truth.noisy, ops, prior, truth.context):
-        assert stage.projections is not None
-        steps.append((torch.from_numpy(stage.projections) * stage.move.cpu()[:, None]).sum(2))
-        points.append(stage.points)
-    scale = stage.graph.scale.astype(np.float64)
-    position = _position_loss(batch, np.stack(points), torch.stack(steps), scale)
-    return position + _label_loss(truth, stage.scalars.cpu(), scale)
+    """The error of every stage's points, and that of the noise level and labels at their exits.
 
-
-def _position_loss(batch: _Batch, points: Array, steps: Tensor, scale: Array) -> Tensor:
-    """The RMS distance to a target point and to the surface, in units of `scale` [n].
-
-    `points` [stages + 1, n, 3] lie before and after the `steps` [stages, n, 3]. Where the clean
-    points are evenly spaced, targets are matched one to one, which rewards sliding into even
-    spacing. Elsewhere a point's target is its own source, so scan lines stay in place.
+    `priors` and the `thresholds` for halting have an entry for each crop.
     """
-    clean, normals, starts, last = batch.truth.clean, batch.truth.normals, points[:-1], points[-1]
-    on_surface = normals.any(1)
+    batch = _Batch(crops)
+    truth, halts = batch.truth, architecture.halting is not None
+    scan = Scan(truth.noisy, truth.context, None if priors is None else priors[batch.which])
+    threshold = None if thresholds is None else thresholds[batch.which]
+    trace = _Trace.of(network.run(architecture, weights, scan, ops, threshold), truth.noisy)
+    loss = _position_loss(batch, trace, halts) + _label_loss(
+        truth, trace.at_exit(trace.outputs), trace.scale
+    )
+    return loss + _halting_loss(batch, trace) if halts else loss
+
+
+def _position_loss(batch: _Batch, trace: _Trace, halts: bool) -> Tensor:
+    """The RMS distance to a target point and to the surface, in units of the scale.
+
+    Where the clean points are evenly spaced, targets are matched one to one, which rewards sliding
+    into even spacing. Elsewhere a point's target is its own source, so scan lines stay in place.
+    The gradient of an error reaches only the step that led to it.
+    """
+    clean, normals, points, scale = (
+        batch.truth.clean,
+        batch.truth.normals,
+        trace.points,
+        trace.scale,
+    )
+    on_surface, last = normals.any(1), points[-1]
     target, slides = clean.copy(), batch.even[batch.which] & on_surface
     if slides.any():
         target[slides] = clean[slides][assign(last[slides], clean[slides], 0.6 * scale[slides])]
     near = neighbours.closest(clean, last)
-    to_target = _single((starts - target) / scale[:, None]) + steps
-    to_nearest = _single((starts - clean[near]) / scale[:, None]) + steps
+    steps = torch.cat([trace.taken[:-1], trace.at_exit(trace.taken)[None]])
+    slopes = steps - steps.detach()
+    to_target = _single((points[1:] - target) / scale[:, None]) + slopes
+    to_nearest = _single((points[1:] - clean[near]) / scale[:, None]) + slopes
     left = batch.rms((to_nearest * _single(normals[near])).sum(2).square())
     given = batch.rms(_single(np.einsum("ij,ij->i", points[0] - clean, normals) / scale).square())
 
@@ -95,15 +148,46 @@ def _position_loss(batch: _Batch, points: Array, steps: Tensor, scale: Array) ->
     errors = batch.rms(to_target.square().sum(2)) * _single(np.where(batch.even, 1, 0.5 + volume))
     errors = errors + _SURFACE * left + _HARM * (left - 0.75 * given - 0.01).relu()
     level = batch.mean @ (batch.truth.noise / scale) + 0.3 * volume + 0.03
-    by_stage = torch.tensor([_EARLY] * (len(steps) - 1) + [1.0])
+    by_stage = torch.full((len(steps),), _EARLY)
+    by_stage[network.FIRST_EXIT : network.FIRST_EXIT + halts], by_stage[-1] = _FIRST_EXIT, 1
     return by_stage @ errors @ _single(level**_NOISE_POWER / len(level))
+
+
+def _halting_loss(batch: _Batch, trace: _Trace) -> Tensor:
+    """Cross-entropy against how much the later stages changed each point that went on.
+
+    The change is the squared move over the noise, mostly across the surface, plus the squared
+    change in the probabilities of being an outlier or in a volume.
+    """
+    exits, later = slice(network.FIRST_EXIT, -1), slice(network.FIRST_EXIT + 1, None)
+    with torch.no_grad():
+        moves = (trace.taken.flip(0).cumsum(0).flip(0) - trace.taken + trace.steps)[later]
+        normals = _single(batch.truth.normals)
+        across = (moves * normals).sum(2).square()
+        along = moves.square().sum(2) * normals.square().sum(1) - across
+        along *= _single(np.where(batch.even[batch.which], *_ALONG))
+        change = (across + along) / _single(batch.truth.noise / trace.scale + 0.03).square()
+        now, final = (
+            _logits(x).sigmoid() for x in (trace.outputs[exits], trace.at_exit(trace.outputs))
+        )
+        change += _RELABELLED * (now - final).square().sum(2)
+    logits = trace.outputs[exits, :, network.HALTING_CHANNEL] - network.HALTING_SHIFT
+    labels = change / (change + _EVEN_ODDS)
+    wrong = functional.binary_cross_entropy_with_logits(logits, labels, reduction="none")
+    return _HALTING * (wrong * (trace.shares[later] > 0)).sum() / len(trace.scale)
+
+
+def _logits(outputs: Tensor) -> Tensor:
+    """[..., 2]: of being an outlier, and of lying in a volume."""
+    return outputs[..., [network.OUTLIER_CHANNEL, network.VOLUME_CHANNEL]] - network.LOGIT_SHIFT
 
 
 def _label_loss(truth: Crop, scalars: Tensor, scale: Array) -> Tensor:
     """Huber's loss on the log noise, and cross-entropy for being an outlier or in a volume."""
     level = _single(np.log(truth.noise / scale + network.NOISE_FLOOR) + network.NOISE_SHIFT)
     noise = functional.smooth_l1_loss(scalars[:, network.NOISE_CHANNEL], level, beta=0.3)
-    logits = scalars[:, [network.OUTLIER_CHANNEL, network.VOLUME_CHANNEL]] - network.LOGIT_SHIFT
     labels = _single(np.column_stack([truth.outlier, truth.in_volume]))
-    wrong = functional.binary_cross_entropy_with_logits(logits, labels, reduction="none").mean(0)
+    wrong = functional.binary_cross_entropy_with_logits(
+        _logits(scalars), labels, reduction="none"
+    ).mean(0)
     return _NOISE * noise + _OUTLIER * wrong[0] + _VOLUME * wrong[1]

@@ -1,0 +1,146 @@
+"""Arithmetic that is written once, and runs on SIMD vectors in kernels and on PyTorch's tensors.
+
+A formula is an `inline` function of such values, so Python can call it too. A vector in
+space is a tuple (x, y, z) of them, and a symmetric matrix a tuple (xx, yy, zz, xy, xz, yz). The
+first argument of an elementary function is never a plain number.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+from numba.extending import overload
+
+from planish.core import simd
+from planish.core.jit import inline
+from planish.points.kernels.dense import hyperbolic_tangent
+
+F = TypeVar("F", bound=Callable[..., Any])
+Value: TypeAlias = Any  # a SIMD vector or a tensor
+Values: TypeAlias = Any  # a tuple of them
+
+
+def _in_kernels(counterpart: Any) -> Callable[[F], F]:
+    """Kernels run `counterpart` in place of the decorated function."""
+
+    def register(function: F) -> F:
+        overload(function, {"forceinline": True}, strict=False)(lambda *_: counterpart)
+        return function
+
+    return register
+
+
+@_in_kernels(lambda x: simd.sqrt(x))
+def sqrt(x: Value) -> Value:
+    return x.sqrt()
+
+
+@_in_kernels(lambda x: simd.log(x))
+def log(x: Value) -> Value:
+    return x.log()
+
+
+@_in_kernels(lambda x: hyperbolic_tangent(x))
+def tanh(x: Value) -> Value:
+    return x.tanh()
+
+
+@_in_kernels(lambda x, y: simd.maximum(x, y))
+def maximum(x: Value, y: Value) -> Value:
+    return x.clamp(min=y)
+
+
+@_in_kernels(lambda x, y: simd.minimum(x, y))
+def minimum(x: Value, y: Value) -> Value:
+    return x.clamp(max=y)
+
+
+@_in_kernels(lambda mask, x, y: simd.select(mask, x, y))
+def where(mask: Value, x: Value, y: Value) -> Value:
+    return x.where(mask, y)
+
+
+@_in_kernels(lambda x: simd.double(x))
+def _double(x: Value) -> Value:
+    return x.double()
+
+
+@_in_kernels(lambda x: simd.single(x))
+def _single(x: Value) -> Value:
+    return x.float()
+
+
+@inline
+def clip(x: Value, low: float, high: float) -> Value:
+    return minimum(maximum(x, low), high)
+
+
+@inline
+def dot(a: Values, b: Values) -> Value:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@inline
+def length(v: Values) -> Value:
+    return sqrt(dot(v, v))
+
+
+@inline
+def scaled(v: Values, factor: Value) -> Values:
+    return v[0] * factor, v[1] * factor, v[2] * factor
+
+
+@inline
+def rows_of(m: Values) -> Values:
+    return (m[0], m[3], m[4]), (m[3], m[1], m[5]), (m[4], m[5], m[2])
+
+
+@inline
+def apply(m: Values, v: Values) -> Values:
+    """A symmetric matrix times a vector."""
+    x, y, z = rows_of(m)
+    return dot(x, v), dot(y, v), dot(z, v)
+
+
+@inline
+def inner(a: Values, b: Values) -> Value:
+    """The Frobenius inner product of two symmetric matrices."""
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + 2 * (a[3] * b[3] + a[4] * b[4] + a[5] * b[5])
+
+
+@inline
+def unit_trace(m: Values) -> Values:
+    f = 1 / (m[0] + m[1] + m[2])
+    return f * m[0], f * m[1], f * m[2], f * m[3], f * m[4], f * m[5]
+
+
+@inline
+def square(m: Values) -> Values:
+    x, y, z = rows_of(m)
+    return dot(x, x), dot(y, y), dot(z, z), dot(x, y), dot(x, z), dot(y, z)
+
+
+@inline
+def _minor(a: Value, b: Value, c: Value, d: Value) -> Value:
+    """a b - c d, in float64. For points along a line, float32 would leave only rounding."""
+    return _single(_double(a) * _double(b) - _double(c) * _double(d))
+
+
+@inline
+def adjugate(m: Values) -> Values:
+    a, b, c, d, e, f = m
+    diagonal = _minor(b, c, f, f), _minor(a, c, e, e), _minor(a, b, d, d)
+    return (*diagonal, _minor(e, f, d, c), _minor(d, f, e, b), _minor(d, e, a, f))
+
+
+@inline
+def normal_of(plane: Values) -> Values:
+    """The unit vector n, of either sign, from a matrix close to n n', by power iteration."""
+    x, y, z = rows_of(plane)
+    second, third = x[0] < y[1], maximum(x[0], y[1]) < z[2]
+    widest = (
+        where(third, z[0], where(second, y[0], x[0])),
+        where(third, z[1], where(second, y[1], x[1])),
+        where(third, z[2], where(second, y[2], x[2])),
+    )
+    normal = apply(plane, apply(plane, apply(plane, widest)))
+    return scaled(normal, 1 / length(normal))
