@@ -65,21 +65,46 @@ def test_unusable_models_are_refused(tmp_path, changes, message):
         planish.load_model(format_1(tmp_path / "m", **changes))
 
 
-def test_format_2_adds_a_checksum_and_the_sensors_inputs(tmp_path):
-    """Spelled out like format 1, whose result it gives until a sensor is known."""
-    with safetensors.safe_open(format_1(tmp_path / "one"), "numpy") as file:
-        tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        sizes = json.loads(file.metadata()["planish"])["architecture"] | {"sensors": True}
-    for name, rows in (("0.ray_scalars", 8), ("0.ray_vectors", 4)):
-        tensors[name] = np.cos(np.arange(rows * 16) ** 2.0).reshape(rows, 16).astype("f4") / 10
+def with_checksum(path, version, sizes, tensors):
+    """Formats 2 and 3, spelled out like format 1."""
     digest = hashlib.sha256(
         json.dumps(["points.graph", {"architecture": sizes}], sort_keys=True).encode()
     )
     for name, tensor in sorted(tensors.items()):
         digest.update(json.dumps([name, "<f4", tensor.shape]).encode() + tensor.tobytes())
-    description = {"format": 2, "kind": "points.graph", "architecture": sizes}
+    description = {"format": version, "kind": "points.graph", "architecture": sizes}
     description["checksum"] = digest.hexdigest()
-    safetensors.numpy.save_file(tensors, tmp_path / "two", {"planish": json.dumps(description)})
+    safetensors.numpy.save_file(tensors, path, {"planish": json.dumps(description)})
+    return path
+
+
+def contents(path):
+    with safetensors.safe_open(path, "numpy") as file:
+        tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        return json.loads(file.metadata()["planish"])["architecture"], tensors
+
+
+def test_format_3_adds_halting(tmp_path):
+    sizes, stage = contents(format_1(tmp_path / "one"))
+
+    def moves(stages, halting):
+        tensors = {f"{i}{name[1:]}": w for i in range(stages) for name, w in stage.items()}
+        more = {"neighbours": [16] * stages, "layers": [0] * stages, "halting": halting}
+        model = with_checksum(tmp_path / "three", 3, sizes | more, tensors)
+        return planish.denoise(wavy(100), model) - wavy(100)
+
+    assert np.array_equal(moves(3, 9.0), moves(2, None))
+    assert np.array_equal(moves(3, -9.0), moves(3, None))
+    expected = [7.2403e-04, 2.8098e-03, 1.3088e-03, -1.8637e-02, -2.1230e-02]
+    assert moves(3, -2.0).ravel()[:5] == pytest.approx(expected, rel=1e-3)
+
+
+def test_format_2_adds_a_checksum_and_the_sensors_inputs(tmp_path):
+    """It gives format 1's result until a sensor is known."""
+    sizes, tensors = contents(format_1(tmp_path / "one"))
+    for name, rows in (("0.ray_scalars", 8), ("0.ray_vectors", 4)):
+        tensors[name] = np.cos(np.arange(rows * 16) ** 2.0).reshape(rows, 16).astype("f4") / 10
+    with_checksum(tmp_path / "two", 2, sizes | {"sensors": True}, tensors)
     one, two = (planish.denoise(wavy(100), tmp_path / name) for name in ("one", "two"))
     assert np.array_equal(one, two)
     told = planish.denoise(wavy(100), tmp_path / "two", sensor="scanner") - two

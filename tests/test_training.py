@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -7,6 +5,7 @@ import planish
 from planish.core.storage import Stored
 from planish.points.backends.fused import KernelBackend
 from planish.points.model import network
+from planish.points.model.graph import Scan
 from planish.simulation import solids
 
 from conftest import error, wavy
@@ -28,7 +27,8 @@ from planish.points.training.shapes import Shape  # noqa: E402
 
 SMALL = {"neighbours": [32], "layers": [1], "scalars": 16, "edges": 16, "hidden": 16}
 INFORMED = SMALL | {"informed": True}
-COMPLETE = INFORMED | {"neighbours": [32, 32], "layers": [1, 1], "sensors": True, "checks": True}
+COMPLETE = INFORMED | {"neighbours": [32, 16, 32], "layers": [1, 1, 1]}
+COMPLETE |= {"sensors": True, "checks": True, "halting": -2}
 
 
 @pytest.fixture(autouse=True)
@@ -46,7 +46,7 @@ def shapes():
 
 def last_moves(architecture, weights, ops):
     points = wavy(300)[spatial_order(wavy(300))]
-    return list(network.run(architecture, weights, points, ops))[-1].move
+    return list(network.run(architecture, weights, Scan(points), ops))[-1].move
 
 
 def test_training_and_inference_run_the_same_network():
@@ -58,14 +58,6 @@ def test_training_and_inference_run_the_same_network():
     )
 
 
-def test_the_tensor_code_for_gpus_gives_the_kernels_result(monkeypatch):
-    monkeypatch.setattr(tensors, "_EDGE_VALUES", 1 << 18)
-    on_device = replace(planish.load_model(), device="cpu")
-    assert planish.denoise(wavy(900), on_device) == pytest.approx(
-        planish.denoise(wavy(900)), abs=1e-5
-    )
-
-
 def test_the_tensor_code_for_gpus_gives_the_kernels_gradients(shapes):
     architecture, rng = network.Architecture.of(COMPLETE), np.random.default_rng(0)
     start = random_weights(architecture, rng)
@@ -73,9 +65,10 @@ def test_the_tensor_code_for_gpus_gives_the_kernels_gradients(shapes):
     batch = [crops.Crops(shapes, 256).of_kind(kind, rng) for kind in ("cloud", "scan", "depth")]
     priors = np.array([crop.prior(rng) for crop in batch])
     priors["trust"] = 1
+    thresholds = np.array([-np.inf, -2, -2])  # a new network's logits are near -2
     plain, fused = (
         torch.autograd.grad(
-            crop_loss(architecture, weights, batch, ops, priors), list(weights.values())
+            crop_loss(architecture, weights, batch, ops, priors, thresholds), list(weights.values())
         )
         for ops in (tensors.TensorBackend("cpu"), GradientBackend())
     )

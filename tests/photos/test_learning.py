@@ -99,7 +99,7 @@ def test_the_shipped_model_is_no_model_for_points():
     with safetensors.safe_open(SHIPPED, "pt") as file:
         about = json.loads(file.metadata()["planish"])
         assert file.get_tensor("gauge.network.last.weight").dtype == torch.float16
-    assert (about["format"], about["kind"], list(about["parts"])) == (2, "views", list(PARTS))
+    assert (about["format"], about["kind"], list(about["parts"])) == (3, "views", list(PARTS))
     with pytest.raises(planish.ModelError, match="not one for points"):
         planish.load_model(SHIPPED)
     with pytest.raises(planish.ModelError, match="not one for photos"):

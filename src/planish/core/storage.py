@@ -15,8 +15,9 @@ from planish.core.arrays import Array
 from planish.core.errors import ModelError
 from planish.core.files import replacing
 
-# 2 adds a checksum, and point networks that are told the sensor. Format 1 is read as it is.
-FORMAT = 2
+# 2 adds a checksum, and point networks that are told the sensor. 3 adds those that halt. Earlier
+# formats are read as they are.
+FORMAT = 3
 
 
 @dataclass

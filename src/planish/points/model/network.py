@@ -49,7 +49,7 @@ class Architecture:
     informed: bool = False  # whether it takes a prior on a cloud's noise and spacing
     sensors: bool = False  # whether it takes each point's sensor and ray
     checks: bool = False  # whether later stages see the statistics of the residuals
-    halting = None
+    halting: float | None = None  # the logit below which a point skips the later stages
 
     def __post_init__(self) -> None:
         widths = (*self.neighbours, self.scalars, self.vectors, self.edges, self.hidden)
@@ -165,6 +165,7 @@ HALTING_CHANNEL = 3  # the logit that later stages will change the point, + HALT
 OUTPUTS = 4
 NOISE_FLOOR, NOISE_SHIFT, LOGIT_SHIFT, HALTING_SHIFT = 0.01, 2.0, 4.0, 2.0
 FIRST_EXIT = 1  # the first stage after which a point may halt
+_HEAVY_NOISE, _HEAVY_GAIN = 0.3, 3  # in scale units; and logits for each e-fold beyond
 _FADE = 0.5  # the range of that logit, around the threshold, over which a point's share falls
 
 
@@ -211,8 +212,7 @@ def run(
         outputs = geometry.host(ops.array(scalars)[:, :OUTPUTS])
         onward = share * (stage < len(architecture.layers) - 1)
         if threshold is not None and stage >= FIRST_EXIT:
-            logits = outputs[:, HALTING_CHANNEL] - HALTING_SHIFT
-            above = logits - np.broadcast_to(np.float32(threshold), count)[rows]
+            above = halting_logits(outputs) - np.broadcast_to(np.float32(threshold), count)[rows]
             onward *= np.clip(above / _FADE + 0.5, 0, 1)
         yield StageResult(geometry, graph, scalars, move, outputs, share, share - onward)
         if not onward.any():
@@ -224,6 +224,12 @@ def run(
             kept = np.flatnonzero(going)
             rows, share, halted = rows[kept], onward[kept], int(onward[kept].argmin())
             scalars, vectors = ops.take(kept, scalars=scalars, vectors=vectors)
+
+
+def halting_logits(outputs: Array) -> Array:
+    """The network predicts the change against the noise. Heavy noise makes that count for more."""
+    excess = outputs[:, NOISE_CHANNEL] - NOISE_SHIFT - np.float32(np.log(_HEAVY_NOISE))
+    return outputs[:, HALTING_CHANNEL] - HALTING_SHIFT + _HEAVY_GAIN * np.maximum(excess, 0)
 
 
 def within(weights: Weights, prefix: str) -> Weights:
