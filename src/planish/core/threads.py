@@ -2,9 +2,10 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from numbers import Integral
 from typing import TypeVar
 
@@ -17,6 +18,7 @@ A = TypeVar("A")
 B = TypeVar("B")
 
 _MIN_SLICE, _MAX_SLICE = 256, 8192  # rows
+_BLOCK = 1 << 14  # rows that stay in a core's cache from one of NumPy's operations to the next
 
 
 def thread_count(asked: int | None) -> int:
@@ -29,7 +31,9 @@ def thread_count(asked: int | None) -> int:
     return int(asked)
 
 
-def in_parallel(function: Callable[[A], B], items: Iterable[A], threads: int) -> Iterator[B]:
+def in_parallel(
+    function: Callable[[A], B], items: Iterable[A], threads: int
+) -> Generator[B, None, None]:
     """`map` on threads. Unlike an executor's, it holds no more items than it has threads."""
     pending: deque[Future[B]] = deque()
     with ThreadPoolExecutor(threads) as pool:
@@ -39,6 +43,18 @@ def in_parallel(function: Callable[[A], B], items: Iterable[A], threads: int) ->
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def ahead(items: Iterator[A], threads: int) -> Generator[A, None, None]:
+    """`items`, none of which is None. With threads to spare, the next is made while one is used."""
+    if threads == 1:
+        yield from items
+        return
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
 
 
 class ThreadPool(ThreadPoolExecutor):
@@ -63,7 +79,8 @@ class ThreadPool(ThreadPoolExecutor):
             finally:
                 pending.clear()  # after an error, the others stop too
 
-        workers = [self.submit(work) for _ in range(min(self.size, len(pending)) - 1)]
+        others = range(min(self.size, len(pending)) - 1)
+        workers = [self.submit(copy_context().run, work) for _ in others]  # with NumPy's errstate
         work()
         for worker in workers:
             worker.result()
@@ -82,12 +99,17 @@ class ThreadPool(ThreadPoolExecutor):
             start = stop
         return self.map_items(function, slices)
 
+    def map_blocks(self, function: Callable[[slice], B], count: int) -> list[B]:
+        """`map_slices` for work in NumPy, whose slices are the same for any number of threads."""
+        starts = range(0, max(count, 1), _BLOCK)
+        return self.map_items(function, (slice(at, min(at + _BLOCK, count)) for at in starts))
+
     def take(self, array: Array, rows: Array) -> Array:
         """`array[rows]` as a parallel gather, since scattered reads are bound by memory latency."""
         out = np.empty((len(rows), *array.shape[1:]), array.dtype)
         array = np.ascontiguousarray(array)
         # In its default mode, `take` would copy through a buffer.
-        self.map_slices(lambda part: array.take(rows[part], 0, out[part], mode="wrap"), len(rows))
+        self.map_blocks(lambda part: array.take(rows[part], 0, out[part], mode="wrap"), len(rows))
         return out
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from planish.core.arrays import Array
+from planish.core.threads import SERIAL, ThreadPool
 from planish.geometry.cloud import Cloud, Origin
 from planish.io.crs import LOCAL
 from planish.io.names import COLOURS, unused
@@ -39,22 +40,26 @@ class Extent:
     integer_error: Array = field(default_factory=lambda: np.zeros(3))
 
     def add(self, xyz: Array) -> None:
-        present = finite(xyz)
-        self.count += len(xyz)
-        self.missing += len(xyz) - int(present.sum())
-        if not present.any():
-            return
-        for axis in range(3):
-            values = xyz[:, axis][present]
-            self.low[axis] = min(self.low[axis], values.min())
-            self.high[axis] = max(self.high[axis], values.max())
-            with np.errstate(over="ignore"):
-                single = values.astype(np.float32)
-            for worst, stored in (
-                (self.float32_error, single),
-                (self.integer_error, values.round()),
-            ):
-                worst[axis] = max(worst[axis], np.abs(values - stored).max())
+        for part in SERIAL.map_blocks(lambda rows: Extent._of(xyz[rows]), len(xyz)):
+            self.merge(part)
+
+    @classmethod
+    def _of(cls, xyz: Array) -> "Extent":
+        axes = np.ascontiguousarray(xyz.T, np.float64)
+        if not np.isfinite(axes).all():
+            axes = axes.compress(finite(xyz), 1)
+        with np.errstate(over="ignore"):
+            stored = axes.astype(np.float32), axes.round()
+        errors = (np.abs(axes - each).max(1, initial=0) for each in stored)
+        bounds = axes.min(1, initial=np.inf), axes.max(1, initial=-np.inf)
+        return cls(len(xyz), len(xyz) - axes.shape[1], *bounds, *errors)
+
+    def merge(self, other: "Extent") -> None:
+        self.count += other.count
+        self.missing += other.missing
+        self.low, self.high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        self.float32_error = np.maximum(self.float32_error, other.float32_error)
+        self.integer_error = np.maximum(self.integer_error, other.integer_error)
 
     def scaled(self, factors: Array) -> "Extent":
         return replace(self, low=self.low * factors, high=self.high * factors)
@@ -100,6 +105,7 @@ class Output:
     source: Origin | None = None  # of the cloud, whatever its format
     run: str | None = None  # the line of history for what made this file, unless it is a copy
     las_format: int | None = None  # the point format that was asked for
+    pool: ThreadPool = SERIAL
     notes: list[str] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)  # what the file cannot hold
     dropped: int = 0  # rows that the file cannot hold

@@ -12,6 +12,7 @@ import numpy as np
 from planish.core.arrays import Array
 from planish.core.errors import MissingExtraError, ReadError
 from planish.core.files import as_path
+from planish.core.threads import SERIAL, ThreadPool, thread_count
 from planish.geometry.cloud import Cloud, as_points
 from planish.io.columns import stated_columns
 from planish.io.registry import FORMATS, format_of
@@ -20,7 +21,10 @@ _UNUSED = "--columns is not used, since the file names its own"
 
 
 def chunks(
-    path: Path, values: bool = True, columns: str | Sequence[str] | None = None
+    path: Path,
+    values: bool = True,
+    columns: str | Sequence[str] | None = None,
+    pool: ThreadPool = SERIAL,
 ) -> Iterator[Cloud]:
     """The file's points in order, in at least one chunk.
 
@@ -36,7 +40,7 @@ def chunks(
         if not path.stat().st_size:
             raise ValueError("the file is empty")
         parse = reader.read if values else getattr(reader, "skim", reader.read)
-        parts = parse(path, stated) if kind.table else parse(path)
+        parts = parse(path, *[stated] * kind.table, *[pool] * kind.threaded)
         while True:
             with np.errstate(all="ignore"):  # any bits may be in a file, and NaN is "no point"
                 chunk = next(parts, None)
@@ -62,7 +66,8 @@ def read(path: str | os.PathLike[str], columns: str | Sequence[str] | None = Non
 
     `columns` name those of a table or a raw sweep in their order, such as "id,y,x,z".
     """
-    return Cloud.join(list(chunks(as_path(path, "the path"), columns=columns)))
+    with ThreadPool(thread_count(None)) as pool:
+        return Cloud.join(list(chunks(as_path(path, "the path"), columns=columns, pool=pool)))
 
 
 def read_archive(path: Path) -> dict[str, Array]:

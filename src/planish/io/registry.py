@@ -19,6 +19,7 @@ class Format:
     faces: bool = False  # it can hold them
     crs: bool = False  # likewise
     table: bool = False  # its columns may lack names, and `read` also takes the user's
+    threaded: bool = False  # `read` also takes a `ThreadPool`
     metres: bool = False  # it allows no other unit
     names: dict[str, str] = field(default_factory=dict)  # its field name for a common name
 
@@ -30,7 +31,7 @@ def _normals(*names: str) -> dict[str, str]:
 _LAS_NAMES = _normals("NormalX", "NormalY", "NormalZ")
 _PCD_NAMES = _normals("normal_x", "normal_y", "normal_z")
 _E57_NAMES = _normals("nor:normalX", "nor:normalY", "nor:normalZ")
-_LAS = Format("LAS", "las.reader", "las.writer", crs=True, names=_LAS_NAMES)
+_LAS = Format("LAS", "las.reader", "las.writer", crs=True, threaded=True, names=_LAS_NAMES)
 
 FORMATS = {
     ".las": _LAS,

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from planish.core.arrays import Array
 from planish.core.errors import InputError, LossWarning, MissingExtraError, WriteError
 from planish.core.files import as_path, replacing
+from planish.core.threads import SERIAL, ThreadPool, thread_count
 from planish.geometry.cloud import Cloud, as_points, check_vertex_indices, triangles
 from planish.io.chunking import spans
 from planish.io.crs import differ, in_units, system, units_of
@@ -99,6 +100,7 @@ class Export:
         extent: Extent,
         resolution: Array | None,
         run: str | None = None,
+        pool: ThreadPool = SERIAL,
     ) -> Output:
         """Write the file, and return its notes and losses. The arguments are as in `Output`."""
         rest = iter(chunks)
@@ -109,7 +111,7 @@ class Export:
             output = Output(
                 partial, self.path, template, typed, extent, self._ranges, resolution, first.origin
             )
-            output.run, output.las_format = run, self._las_format
+            output.run, output.las_format, output.pool = run, self._las_format, pool
             if not self.is_native(first):
                 self._convert_units(output, first)
             if output.crs and not self.format.crs:
@@ -156,7 +158,8 @@ def write(
     cloud = _checked(_as_cloud(cloud))
     export.survey(cloud)
     extent.add(cloud.xyz)
-    output = export.write(map(cloud.part, spans(len(cloud))), extent, None)
+    with ThreadPool(thread_count(None)) as pool:
+        output = export.write(map(cloud.part, spans(len(cloud))), extent, None, pool=pool)
     if output.losses:
         warnings.warn(f"{path} cannot hold: {'; '.join(output.losses)}", LossWarning, stacklevel=2)
     return output.notes

@@ -18,7 +18,7 @@ from planish.io.history import as_line
 from planish.io.names import axes
 from planish.io.units import Length
 from planish.points.capture.identification import capture_of
-from planish.points.estimation import CapturedRows, estimate_cloud
+from planish.points.estimation import CapturedRows, Wanted, estimate_cloud
 from planish.points.loading import ModelLike, load_model
 from planish.points.model.estimate import FEWEST
 from planish.points.model.placeholders import sample_of
@@ -55,7 +55,7 @@ def denoise(
     )
     cloud, frame, rebuild = _opened(points)
     model, options = load_model(model), asked.in_unit_of(frame)
-    moves = estimates_of(cloud, frame, model, options, threads, progress, outliers=False)["move"]
+    moves = estimates_of(cloud, frame, model, options, threads, progress, Wanted())["move"]
     # Rounding to a file's grid must not carry a point past its limit.
     steps = cloud.origin.steps if cloud.origin and options.longest is not None else None
     result = rebuild(cloud.xyz + allowed(cloud.xyz, moves, frame, options, steps))
@@ -79,7 +79,9 @@ def estimate(
     options = Options(sensor=sensor, noise=noise, classes=classes)
     cloud, frame, _ = _opened(points)
     options = options.in_unit_of(frame)
-    estimates = estimates_of(cloud, frame, model, options, threads, progress, outliers=True)
+    estimates = estimates_of(
+        cloud, frame, model, options, threads, progress, Wanted(outliers=True, held_points=True)
+    )
     for name in ("move", "normal"):
         estimates[name] = frame.local(cloud.xyz, estimates[name])
     return estimates
@@ -92,16 +94,16 @@ def estimates_of(
     options: Options,
     threads: int | None,
     progress: Progress,
-    outliers: bool,
+    wanted: Wanted,
 ) -> Array:
-    """An `ESTIMATE` for each row, in the metric `frame`. Scoring `outliers` takes further work."""
+    """An `ESTIMATE` for each row, in the metric `frame`."""
     check_progress(progress)
     model, workers = load_model(model), Workers(thread_count(threads))
     capture = capture_of(cloud, frame, options.stated_sensor)
-    with TiledCloud(None) as tiled:
+    with TiledCloud(None, workers) as tiled:
         tiled.add(cloud.xyz, capture.context(cloud, options.classes))
         parts = [CapturedRows(capture, 0, len(cloud))]
-        estimate_cloud(tiled, parts, frame, model, workers, options.sigma, outliers, progress)
+        estimate_cloud(tiled, parts, frame, model, options.sigma, wanted, progress)
         return tiled.read(0, len(cloud))[1]
 
 

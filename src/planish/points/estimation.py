@@ -14,14 +14,13 @@ from planish.points import outliers
 from planish.points.capture.classes import GROUND, ByClass
 from planish.points.capture.depth_camera import InDisparity
 from planish.points.capture.identification import Capture
-from planish.points.capture.noise import UNIFORM, bound_moves, sensor_noise
+from planish.points.capture.noise import UNIFORM, bound_moves, scatter, sensor_noise
 from planish.points.capture.range_image import flying_pixels, particles
 from planish.points.denoiser import GraphModel
-from planish.points.model.estimate import FEWEST, Model
+from planish.points.model.estimate import ESTIMATE, FEWEST, Adapter, Model
 from planish.points.model.prior import PriorHistogram
 from planish.points.model.sensors import Sensor
 from planish.points.tiling.cloud import TiledCloud
-from planish.points.tiling.workers import Workers
 
 _HEAVY = 0.35  # spacings of noise, below which a second network gains nothing and loses relief
 
@@ -34,14 +33,27 @@ class CapturedRows(NamedTuple):
     stop: int
 
 
+class Wanted(NamedTuple):
+    """What is needed beside the moves. Each takes further work."""
+
+    outliers: bool = False
+    held_points: bool = False  # normals and noise of vegetation and of modelled meshes
+
+
+class _Still(Adapter):
+    """Finds no noise, without running its model."""
+
+    def estimate(self, points: Array, threads: int, context: Array | None = None) -> Array:
+        return np.zeros(len(points), ESTIMATE)
+
+
 def estimate_cloud(
     cloud: TiledCloud,
     files: Sequence[CapturedRows],
     frame: Frame,
     model: Model,
-    workers: Workers,
     noise: float | None,
-    find_outliers: bool,
+    wanted: Wanted,
     progress: Progress = no_progress,
 ) -> float | None:
     """Give every point its `ESTIMATE`, in the metric `frame`.
@@ -51,13 +63,15 @@ def estimate_cloud(
     """
     first, *others = (each.capture for each in files)
     sensor = first.sensor if all(c.sensor == first.sensor for c in others) else Sensor.UNKNOWN
-    find_outliers = find_outliers and model.finds_outliers
+    find_outliers = wanted.outliers and model.finds_outliers
+    if not any(wanted) and all(each.mesh and each.mesh.is_modelled for each in (first, *others)):
+        model = _Still(model)
     if first.camera:
         model = InDisparity(model, first.camera)
     if cloud.has_context:
-        model = ByClass(model, find_outliers)
+        model = ByClass(model, find_outliers, wanted.held_points)
 
-    cloud.partition(model, workers, frame.metric, progress)
+    cloud.partition(model, frame.metric, progress)
     if cloud.has_enough:
         _run_passes(cloud, model)
     cloud.restore_order()
@@ -65,7 +79,7 @@ def estimate_cloud(
         return noise
 
     if noise is None and sensor in UNIFORM:
-        noise = sensor_noise(sensor, cloud.chunks(0, len(cloud)))
+        noise = sensor_noise(sensor, cloud.map(partial(scatter, sensor), 0, len(cloud)))
     if noise is not None:
         cloud.revise(partial(bound_moves, noise), 0, len(cloud))
     if find_outliers and sensor not in (Sensor.SPINNING, Sensor.DEPTH_CAMERA):
@@ -94,13 +108,13 @@ def _run_passes(cloud: TiledCloud, model: Model) -> None:
 def _seen(frame: Frame, points: Array, estimates: Array) -> tuple[Array, Array, Array]:
     """The rows that the model saw, their points in the metric frame, and their estimates."""
     rows = np.flatnonzero(~np.isnan(estimates["noise"]))
-    return rows, frame.metric(points[rows]), estimates[rows]
+    return rows, frame.metric(points.take(rows, 0)), estimates.take(rows)
 
 
 def _score_by_density(cloud: TiledCloud, frame: Frame) -> None:
     """Raise the outlier probability by what only the whole cloud shows. Surveyed ground is none."""
-    chunks = cloud.chunks(0, len(cloud))
-    score = outliers.density_scorer(_seen(frame, xyz, found)[1:] for xyz, _, found in chunks)
+    chunks = cloud.map(lambda xyz, _, found: _seen(frame, xyz, found)[1:], 0, len(cloud))
+    score = outliers.density_scorer(chunks)
 
     def revise(points: Array, context: Array, estimates: Array) -> None:
         rows, points, found = _seen(frame, points, estimates)

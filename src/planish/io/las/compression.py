@@ -6,12 +6,11 @@ from typing import Any, BinaryIO
 
 import laszip
 import lazrs
+import numpy as np
 
 from planish.core.arrays import Array
 from planish.io.las.container import COMPRESSED, LASZIP, LasContainer, Vlr
-from planish.io.las.threads import may_use_pool
-
-_BATCH_BYTES = 1 << 24
+from planish.io.las.threads import batch_bytes, may_use_pool
 
 
 def compress(
@@ -19,6 +18,7 @@ def compress(
     container: LasContainer,
     point_format: Any,
     chunks: Iterable[Array],
+    threads: int,
     variable: bool = False,
 ) -> LasContainer:
     """Write the points after room for the header and VLRs. Returns the container with LASzip's VLR.
@@ -32,7 +32,7 @@ def compress(
         if point_format.has_waveform_packet:
             record = _by_laszip(file, container, chunks)
         else:
-            record = _by_lazrs(file, container, point_format, chunks, variable)
+            record = _by_lazrs(file, container, point_format, chunks, threads, variable)
     except (lazrs.LazrsError, laszip.LaszipError) as error:
         raise ValueError(f"{error}. Is the disk full?") from error
     return container.with_vlr(record).updated(point_format=point_format.id | COMPRESSED)
@@ -43,6 +43,7 @@ def _by_lazrs(
     container: LasContainer,
     point_format: Any,
     chunks: Iterable[Array],
+    threads: int,
     variable: bool,
 ) -> Vlr:
     laz_vlr = lazrs.LazVlr.new_for_compression(
@@ -50,21 +51,24 @@ def _by_lazrs(
     )
     record = Vlr(*LASZIP, laz_vlr.record_data(), b"lazrs")
     file.write(container.with_vlr(record).before_points())
-    kind = lazrs.ParLasZipCompressor if may_use_pool() else lazrs.LasZipCompressor
+    kind = lazrs.ParLasZipCompressor if may_use_pool(threads) else lazrs.LasZipCompressor
     compressor = kind(file, laz_vlr)
-    if variable:
-        _feed(compressor, compressor.compress_chunks, _batches(chunks))
+    least = batch_bytes(threads, point_format.size)
+    if variable:  # its chunks differ in size, so that threads need several each
+        _feed(compressor, compressor.compress_chunks, _batches(chunks, 2 * least))
     else:
-        _feed(compressor, compressor.compress_many, chunks)
+        batches = _batches(chunks, least)
+        joined = (np.concatenate(batch) if batch[1:] else batch[0] for batch in batches)
+        _feed(compressor, compressor.compress_many, joined)
     return record
 
 
-def _batches(chunks: Iterable[Array]) -> Iterator[list[Array]]:
-    """Enough chunks at a time to keep the threads busy."""
+def _batches(chunks: Iterable[Array], least: int) -> Iterator[list[Array]]:
+    """Chunks of at `least` that many bytes at a time."""
     batch: list[Array] = []
     for chunk in chunks:
         batch.append(chunk)
-        if sum(map(len, batch)) >= _BATCH_BYTES:
+        if sum(map(len, batch)) >= least:
             yield batch
             batch = []
     if batch:

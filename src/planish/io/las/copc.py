@@ -41,6 +41,7 @@ def write_points(
     chunks: Iterable[Array],
     bounds: Array,
     scratch: Path,
+    threads: int,
 ) -> LasContainer:
     """As `compress`, with COPC's records. `bounds` [2, 3] are the points' least and greatest."""
     size = float(np.ptp(bounds, axis=0).max() + np.abs(container["scales"]).max())
@@ -56,7 +57,7 @@ def write_points(
             times = times.including(records["gps_time"])
             yield records.view(np.uint8)
 
-    container = compress(file, container, point_format, nodes(), variable=True)
+    container = compress(file, container, point_format, nodes(), threads, variable=True)
     page = _hierarchy(file, container, keys)
     page_offset = file.seek(0, 2) + EVLR_HEADER.size  # it is the first EVLR
     cube = (*(octree.corner + size / 2), size / 2, size / 2**_GRID_BITS)

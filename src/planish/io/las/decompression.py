@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 import laszip
 import lazrs
 
+from planish.core.arrays import Array
 from planish.io.las.container import LASZIP, LasContainer
 from planish.io.las.threads import may_use_pool
 
@@ -28,13 +29,15 @@ _LARGEST_CHUNK = 1 << 30  # bytes: lazrs's threads each hold a whole chunk
 
 @dataclass(frozen=True)
 class Decompressor:
-    fill: Callable[[bytearray], None]  # with the next points
+    fill: Callable[[Array], None]  # these bytes, with the next points
     # Bounds on the points that the file holds: the table does not say how full the last chunk is.
     fewest: int
     most: int
 
 
-def decompressor(file: BinaryIO, container: LasContainer, layers: Any) -> Decompressor:
+def decompressor(
+    file: BinaryIO, container: LasContainer, layers: Any, threads: int
+) -> Decompressor:
     """`layers` is laspy's `DecompressionSelection` of the dimensions to decode."""
     vlr, count, size = container.find(LASZIP), container.count, container["record_length"]
     if vlr is None:
@@ -56,7 +59,7 @@ def decompressor(file: BinaryIO, container: LasContainer, layers: Any) -> Decomp
         )
     if compressor == _LAYERED:
         _check_layers(file, container, table, sum(_LAYERS.get(kind, n) for kind, n in items))
-    parallel = may_use_pool() and largest * size <= _LARGEST_CHUNK
+    parallel = may_use_pool(threads) and largest * size <= _LARGEST_CHUNK
     file.seek(container["point_data_offset"])
     kind = lazrs.ParLasZipDecompressor if parallel else lazrs.LasZipDecompressor
     most = sum(points for points, _ in table)

@@ -8,6 +8,7 @@ import laspy
 import numpy as np
 
 from planish.core.arrays import Array
+from planish.core.threads import ThreadPool
 from planish.geometry.cloud import Cloud
 from planish.io.las import copc
 from planish.io.las.compression import compress
@@ -60,11 +61,11 @@ def write(output: Output) -> None:
 
     def packed() -> Iterator[Array]:
         for chunk in output.present():
-            points = _packed(chunk, container, point_format, sources)
-            returns[:] += np.bincount(points["return_number"], minlength=_RETURN_NUMBERS)
+            records, counts = _packed(chunk, container, point_format, sources, output.pool)
+            returns[:] += counts
             for at, found in extremes.items() if len(chunk) else ():
-                found.append(described[at].extremes(points.array[names[at]]))
-            yield points.array.view(np.uint8)
+                found.append(described[at].extremes(records[names[at]]))
+            yield records.view(np.uint8)
 
     with output.path.open("w+b") as file:
         if output.suffix == ".las":
@@ -72,9 +73,11 @@ def write(output: Output) -> None:
             file.writelines(packed())  # type: ignore[arg-type]
         elif as_copc:
             bounds, scratch = _stored_bounds(container, output), output.path.parent
-            container = copc.write_points(file, container, point_format, packed(), bounds, scratch)
+            container = copc.write_points(
+                file, container, point_format, packed(), bounds, scratch, output.pool.size
+            )
         else:
-            container = compress(file, container, point_format, packed())
+            container = compress(file, container, point_format, packed(), output.pool.size)
         for at, found in extremes.items():
             if sum(map(len, found)):
                 described[at] = described[at].with_bounds(np.concatenate(found))
@@ -86,7 +89,9 @@ def write(output: Output) -> None:
 
 def _quantised(xyz: Array, container: LasContainer) -> Array:
     """`xyz` [n, 3] as the file's integers X, Y and Z, in float64."""
-    return np.round((xyz - container["offsets"]) / container["scales"])
+    steps = np.subtract(xyz, container["offsets"], order="F")  # NumPy is quicker along columns
+    steps /= container["scales"]
+    return np.rint(steps, out=steps)
 
 
 def _stored_bounds(container: LasContainer, output: Output) -> Array:
@@ -96,25 +101,43 @@ def _stored_bounds(container: LasContainer, output: Output) -> Array:
 
 
 def _packed(
-    chunk: Cloud, container: LasContainer, point_format: Any, sources: DimensionSources
-) -> Any:
-    """A chunk as laspy's point records."""
-    points = laspy.ScaleAwarePointRecord.zeros(
-        len(chunk), point_format=point_format, scales=np.ones(3), offsets=np.zeros(3)
-    )
-    for axis, steps in zip("XYZ", _quantised(chunk.xyz, container).T, strict=True):
-        points.array[axis] = steps
-    for name, source in sources.items() if len(chunk) else ():
-        values, dimension = source(chunk), point_format.dimension_by_name(name)
-        dtype = dimension.dtype.base if dimension.dtype else np.dtype(np.uint8)
-        if dtype.kind != "f" and not dimension.is_scaled:
-            low = np.iinfo(dtype).min
-            high = np.iinfo(dtype).max if dimension.dtype else dimension.max  # or it is a few bits
-            if values.dtype != dtype and not ValueRange().including(values).fits(low, high):
-                raise ValueError(f"in this file, '{name}' holds whole numbers from {low} to {high}")
-            values = values.astype(dtype, copy=False)
-        points[name] = values
-    return points
+    chunk: Cloud,
+    container: LasContainer,
+    point_format: Any,
+    sources: DimensionSources,
+    pool: ThreadPool,
+) -> tuple[Array, Array]:
+    """A chunk as point records, and the count of each return number."""
+    records = np.zeros(len(chunk), point_format.dtype())
+    columns = {
+        name: _storable(source(chunk), point_format.dimension_by_name(name))
+        for name, source in (sources.items() if len(chunk) else ())
+    }
+
+    def pack(rows: slice) -> Array:
+        points = laspy.ScaleAwarePointRecord(records[rows], point_format, np.ones(3), np.zeros(3))
+        for axis, steps in zip("XYZ", _quantised(chunk.xyz[rows], container).T, strict=True):
+            points.array[axis] = steps
+        for name, values in columns.items():
+            # Setting a few bits is slow, and most flags are set nowhere.
+            if name not in points.sub_fields_dict or values[rows].any():
+                points[name] = values[rows]
+        return np.bincount(points["return_number"], minlength=_RETURN_NUMBERS)
+
+    return records, np.sum(pool.map_blocks(pack, len(chunk)), axis=0)
+
+
+def _storable(values: Array, dimension: Any) -> Array:
+    """`values` in the type of a dimension of whole numbers, or else as they are."""
+    dtype = dimension.dtype.base if dimension.dtype else np.dtype(np.uint8)
+    if dtype.kind == "f" or dimension.is_scaled:
+        return values
+    low = np.iinfo(dtype).min
+    high = np.iinfo(dtype).max if dimension.dtype else dimension.max  # or it is a few bits
+    if values.dtype != dtype and not ValueRange().including(values).fits(low, high):
+        name = dimension.name
+        raise ValueError(f"in this file, '{name}' holds whole numbers from {low} to {high}")
+    return values.astype(dtype, copy=False)
 
 
 def _with_counts_and_bounds(

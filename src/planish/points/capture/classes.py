@@ -24,6 +24,8 @@ def column(fields: Mapping[str, Array], common: str) -> Array | None:
     values = fields.get(find(fields, common) or "")
     if values is None or values.ndim != 1 or values.dtype.kind not in "biuf":
         return None
+    if values.dtype == np.uint8:
+        return values
     codes = np.nan_to_num(values).clip(0, 255).astype(np.uint8)
     return codes if np.array_equal(codes, values) else None
 
@@ -59,10 +61,10 @@ def label(
         group[:] = classes
     if classes is not None and asprs:
         group[classes == _UNCLASSIFIED], group[classes == _KEY_POINT] = 0, GROUND
-        vegetation = (vegetation & (group == 0)) | np.isin(classes, _VEGETATION)
+        vegetation = (vegetation & (group == 0)) | _is_any(classes, _VEGETATION)
     group[vegetation], held[vegetation] = _FOLIAGE, Held.VEGETATION
     if classes is not None and asprs:
-        held[np.isin(classes, (LOW_NOISE, HIGH_NOISE))] = Held.WITHHELD_OR_NOISE
+        held[_is_any(classes, (LOW_NOISE, HIGH_NOISE))] = Held.WITHHELD_OR_NOISE
     if chosen is not None:
         if not (name := find(fields, "classification")):
             raise InputError("it has no classification to choose classes from")
@@ -73,19 +75,29 @@ def label(
         held[withheld > 0] = Held.WITHHELD_OR_NOISE
 
 
+def _is_any(classes: Array, codes: Collection[int]) -> Array:
+    """`np.isin`, which is slow for a few codes."""
+    return np.any([classes == code for code in codes], axis=0)
+
+
 @dataclass(frozen=True)
 class ByClass(Adapter):
     """A `Model` that denoises each group apart, so that ground is not drawn up into the shrubs."""
 
     outliers: bool  # whether to find them, in a further run: a class alone may look scattered
+    foliage: bool  # whether vegetation, which stays, still needs its normals and noise
 
     def estimate(self, points: Array, threads: int, context: Array | None = None) -> Array:
-        if context is None or len(groups := np.flatnonzero(np.bincount(context["group"]))) == 1:
+        if context is None:
+            return self.model.estimate(points, threads)
+        groups = np.flatnonzero(np.bincount(context["group"]))
+        if len(groups) == 1 and (groups[0] != _FOLIAGE or self.outliers or self.foliage):
             return self.model.estimate(points, threads, context)
         estimates = unseen(len(points), Held.TOO_FEW)
         if self.outliers:
             estimates = self.model.estimate(points, threads, context)
             hold(estimates, slice(None), Held.TOO_FEW)
+        if self.outliers or not self.foliage:
             groups = np.setdiff1d(groups, _FOLIAGE)
         names = ["move", "normal", "noise", "held"]
         names += [] if self.outliers else ["spacing", "thickness", "stray"]

@@ -1,5 +1,7 @@
 """What a mesh's faces say: the side that each vertex faces, whether it is noisy, and its folds."""
 
+from functools import cached_property
+
 import numpy as np
 
 from planish.core.arrays import Array, lengths, unit
@@ -29,6 +31,7 @@ class WeldedMesh:
         """For each vertex as it was given. Zero where it has no face."""
         return self.mesh.vertex_normals[self._places]
 
+    @cached_property
     def is_modelled(self) -> bool:
         """Whether many adjacent faces are exactly coplanar, as in CAD and in no measurement."""
         ends = np.sort(np.stack([self.mesh.faces, np.roll(self.mesh.faces, 1, 1)], 2), axis=2)
@@ -41,7 +44,7 @@ class WeldedMesh:
 
     def revise(self, points: Array, context: Array, estimates: Array) -> None:
         """Leave a modelled mesh as it is. In any other, undo the folds of the denoised one."""
-        if self.is_modelled():
+        if self.is_modelled:
             return hold(estimates, ~np.isnan(estimates["noise"]), Held.CLEAN_MESH)
         own = estimates[self._firsts]
         vertices = self.mesh.vertices + own["move"]

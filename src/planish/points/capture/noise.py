@@ -23,19 +23,25 @@ _LEAST_SHARE = 0.1  # of a move, below which the point stays
 UNIFORM = {Sensor.AIRBORNE: 10, Sensor.MESH: 25, Sensor.SPINNING: 50}
 
 
-def sensor_noise(sensor: Sensor, chunks: Iterable[tuple[Array, Array, Array]]) -> float:
-    """The noise of a `UNIFORM` sensor, from the scatter of its smoother surfaces.
+def scatter(sensor: Sensor, points: Array, context: Array, estimates: Array) -> tuple[Array, Array]:
+    """The noise at those points that lie on surfaces, and at the ground among them."""
+    free = estimates["held"] == Held.NO
+    if sensor == Sensor.AIRBORNE:  # among plants, the model's estimate falls towards zero
+        free &= estimates["thickness"] < _BARE
+    noise = estimates["noise"][free]
+    return noise, noise[context["group"][free] == GROUND]
 
-    `chunks` are points, context and estimates. Classified ground serves, unless it scatters twice
-    as much as all surfaces do, as sparse ground under forest does by its roughness.
+
+def sensor_noise(sensor: Sensor, chunks: Iterable[tuple[Array, Array]]) -> float:
+    """The noise of a `UNIFORM` sensor, from the `scatter` of each chunk's smoother surfaces.
+
+    Classified ground serves, unless it scatters twice as much as all surfaces do, as sparse ground
+    under forest does by its roughness.
     """
     surfaces, ground = StreamSample(100_000), StreamSample(100_000)
-    for _, context, estimates in chunks:
-        free = estimates["held"] == Held.NO
-        if sensor == Sensor.AIRBORNE:  # among plants, the model's estimate falls towards zero
-            free &= estimates["thickness"] < _BARE
-        surfaces.add(estimates["noise"], free)
-        ground.add(estimates["noise"], free & (context["group"] == GROUND))
+    for on_surfaces, on_ground in chunks:
+        surfaces.add(on_surfaces)
+        ground.add(on_ground)
     sigma = np.percentile(surfaces.rows, UNIFORM[sensor]) if len(surfaces.rows) else 0
     if sensor == Sensor.AIRBORNE and len(ground.rows) >= FEWEST:
         sigma = min(np.percentile(ground.rows, UNIFORM[sensor]), 2 * sigma)

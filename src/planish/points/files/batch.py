@@ -71,7 +71,7 @@ def run_group(
     receipts = {path: Receipt(place_hash(path), each, settings) for path, each in contents.items()}
     for job in (job for job in jobs if job.input in receipts):
         try:
-            finished = _is_done(job, receipts[job.input], options.overwrite) and not redo
+            finished = _is_done(job, receipts[job.input], options.overwrite, redo)
             if finished:
                 yield job, None
         except PlanishError as error:
@@ -86,9 +86,9 @@ def run_group(
         yield job, result
 
 
-def _is_done(job: Job, wanted: Receipt, overwrite: bool) -> bool:
+def _is_done(job: Job, wanted: Receipt, overwrite: bool, redo: bool) -> bool:
     check_output(job.output)
-    if not job.output.exists():
+    if not job.output.exists() or (overwrite and redo):
         return False
     earlier = Receipt.load(job.output)
     if not overwrite and not (earlier and earlier.has_input_of(wanted)):
@@ -96,4 +96,4 @@ def _is_done(job: Job, wanted: Receipt, overwrite: bool) -> bool:
             f"{job.output} exists, and is not planish's output from {job.input}. "
             "To replace it, add --overwrite"
         )
-    return earlier is not None and earlier.gives_result_of(wanted)
+    return not redo and earlier is not None and earlier.gives_result_of(wanted)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from planish.core.arrays import Array
 from planish.core.errors import InputError, PlanishError
 from planish.core.files import as_path, check_output, writing
 from planish.core.progress import Progress, check_progress, no_progress
@@ -17,7 +18,7 @@ from planish.io.frame import frame_of, same_system
 from planish.io.reading import chunks
 from planish.io.writing import Export
 from planish.points.capture.identification import Capture, capture_of
-from planish.points.estimation import CapturedRows, estimate_cloud
+from planish.points.estimation import CapturedRows, Wanted, estimate_cloud
 from planish.points.files.edit import Editor
 from planish.points.files.review import Review
 from planish.points.files.rewrite import Source, rewrite
@@ -74,7 +75,7 @@ def denoise_together(
     """Treat the files as one cloud. One that fails is left out, and the others go on."""
     if options.outliers != "keep" and not model.finds_outliers:
         raise InputError("this model does not find outliers. The default one does")
-    with writing(jobs[0].output), TiledCloud(jobs[0].output.resolve().parent) as cloud:
+    with writing(jobs[0].output), TiledCloud(jobs[0].output.resolve().parent, workers) as cloud:
         sources: dict[Job, Source] = {}
         for job in jobs:
             first = next(iter(sources.values()), None)
@@ -85,7 +86,7 @@ def denoise_together(
                 yield job, error
         if not sources:
             return
-        sample, template = cloud.sample.rows, next(iter(sources.values())).template
+        sample, template = cloud.sample, next(iter(sources.values())).template
         run = provenance(model, options, len(sources))
         try:
             frame = frame_of(template, sample, options.crs)
@@ -97,10 +98,9 @@ def denoise_together(
             )
             return
         parts = [CapturedRows(each.capture, each.start, each.stop) for each in sources.values()]
-        outliers = options.outliers != "keep"
-        noise = estimate_cloud(
-            cloud, parts, frame, model, workers, options.sigma, outliers, progress
-        )
+        described = options.report is not None or not {"normals", "noise"}.isdisjoint(options.add)
+        wanted = Wanted(outliers=options.outliers != "keep", held_points=described)
+        noise = estimate_cloud(cloud, parts, frame, model, options.sigma, wanted, progress)
         for job, source in sources.items():
             try:
                 if not job.finished:
@@ -119,23 +119,32 @@ def _add(
     progress: Progress,
 ) -> Source:
     export = Export(job.output, options.crs, options.las_format)
-    start, capture, search_all = len(cloud), None, options.outliers_in == "all"
+    start = len(cloud)
     both = job.output.exists() and job.input.exists()
     if both and job.output.samefile(job.input) and not options.overwrite:
         raise InputError(f"{job.output} is the input. To replace it, add --overwrite")
     # LAS written back to LAS has its types already, so its classes and returns are enough.
     known = export.format.name == "LAS" and job.input.suffix.lower() in (".las", ".laz")
-    for chunk in _mesh_as_one(chunks(job.input, not known, options.columns)):
-        try:
+
+    def captured() -> Iterator[tuple[Cloud, Capture]]:
+        capture = None
+        for chunk in _mesh_as_one(chunks(job.input, not known, options.columns, cloud.pool)):
             _check(chunk, options, first)
             capture = capture or _capture(chunk, options, first, alone)
-            cloud.add(chunk.xyz, capture.context(chunk, options.classes, search_all))
-        except InputError as error:
-            raise InputError(f"cannot denoise {job.input}: {error}") from error
-        if not known:
-            export.survey(chunk)
-        progress("reading", len(cloud), None)
-    assert capture is not None
+            yield chunk, capture
+
+    def labelled(pair: tuple[Cloud, Capture]) -> tuple[Cloud, Capture, Array]:
+        chunk, capture = pair
+        return chunk, capture, capture.context(chunk, options.classes, options.outliers_in == "all")
+
+    try:
+        for chunk, capture, context in cloud.in_parallel(labelled, captured()):  # noqa: B007
+            cloud.add(chunk.xyz, context)
+            if not known:
+                export.survey(chunk)
+            progress("reading", len(cloud), None)
+    except InputError as error:
+        raise InputError(f"cannot denoise {job.input}: {error}") from error
     return Source(job.input, export, chunk.part(np.arange(0)), capture, start, len(cloud))
 
 

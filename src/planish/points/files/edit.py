@@ -55,7 +55,7 @@ class Editor:
 
     def change(self, points: Array, estimates: Array) -> Change:
         moves = allowed(points, estimates["move"], self.frame, self.options, self.steps)
-        xyz, held_back = points + moves, 0
+        xyz, held_back = np.add(points, moves, order="F"), 0
         if self._unlimited:
             free = allowed(points, estimates["move"], self.frame, self._unlimited, self.steps)
             held_back = int(np.count_nonzero(lengths(free - moves)))

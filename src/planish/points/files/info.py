@@ -9,6 +9,7 @@ import numpy as np
 from planish.core.arrays import Array
 from planish.core.errors import InputError
 from planish.core.progress import Progress, no_progress
+from planish.core.threads import ThreadPool, thread_count
 from planish.geometry import neighbours
 from planish.geometry.cloud import Cloud
 from planish.geometry.kernels.order import distinct
@@ -20,6 +21,7 @@ from planish.io.output import Extent
 from planish.io.reading import chunks
 from planish.points.api import estimates_of
 from planish.points.capture.classes import column
+from planish.points.estimation import Wanted
 from planish.points.files.receipts import recorded_runs
 from planish.points.model.estimate import FEWEST
 from planish.points.model.placeholders import real_points
@@ -59,9 +61,16 @@ def describe(
     columns: str | None = None,
     crs: str | None = None,
 ) -> Info:
+    with ThreadPool(thread_count(threads)) as pool:
+        return _described(path, pool, progress, columns, crs)
+
+
+def _described(
+    path: Path, pool: ThreadPool, progress: Progress, columns: str | None, crs: str | None
+) -> Info:
     extent, sample = Extent(), StreamSample(_PLACES * _AROUND // 2)
     classes, real, first_returns = np.zeros(256, np.int64), 0, 0
-    for chunk in chunks(path, values=False, columns=columns):
+    for chunk in chunks(path, values=False, columns=columns, pool=pool):
         extent.add(chunk.xyz)
         sample.add(points := real_points(chunk.xyz))
         real += len(points)
@@ -77,14 +86,14 @@ def describe(
     if sample.share < 1:
         places = points[np.random.default_rng(0).choice(len(points), _PLACES, replace=False)]
         around = LocalPatches(places, _AROUND)
-        for part in chunks(path, values=False, columns=columns):
+        for part in chunks(path, values=False, columns=columns, pool=pool):
             around.add(frame.metric(real_points(part.xyz)))
         points, inner = around.rows, around.rank < _AROUND // 2
     rows, spacing, noise = distinct(points)[0], np.nan, np.nan
     if len(rows) >= FEWEST:
         spacing = float(np.median(neighbours.nearest(points[rows], 0)[1][inner[rows]]))
         estimates = estimates_of(
-            Cloud(points), Frame(), None, Options(), threads, no_progress, False
+            Cloud(points), Frame(), None, Options(), pool.size, no_progress, Wanted()
         )
         noise = float(np.nanmedian(estimates["noise"][inner]))
     known, area = system(crs or chunk.crs), _area(sample.rows, frame)

@@ -10,16 +10,17 @@ import numpy as np
 from planish.core.arrays import Array
 from planish.core.errors import ReadError
 from planish.core.progress import Progress
+from planish.core.threads import ThreadPool
 from planish.geometry.cloud import Cloud
 from planish.io.history import as_line
 from planish.io.reading import chunks
 from planish.io.writing import Export
 from planish.points.capture.classes import column
 from planish.points.capture.identification import Capture
-from planish.points.files.edit import Editor
+from planish.points.files.edit import Change, Editor
 from planish.points.files.review import Review
 from planish.points.files.summary import Summary
-from planish.points.files.tally import Tally
+from planish.points.files.tally import Counts, Tally, sums_by_class
 from planish.points.model.estimate import FEWEST
 from planish.points.options import Options
 from planish.points.tiling.cloud import TiledCloud
@@ -50,23 +51,38 @@ def rewrite(
 ) -> Summary:
     """`run` is the record of how the output is made."""
     frame, options, tally = editor.frame, editor.options, Tally()
+
+    def counted(points: Array, _: Array, estimates: Array) -> tuple[Array, Array, Change, Counts]:
+        change = editor.change(points, estimates)
+        return points, estimates, change, Counts.of(estimates, change)
+
+    # A writer needs the extent first. Working the changes out again is quicker than storing them.
     review.begin(source.path)
-    for points, _, estimates in cloud.chunks(source.start, source.stop):
-        tally.add(estimates, change := editor.change(points, estimates))
+    for points, estimates, change, counts in cloud.map(counted, source.start, source.stop):
+        tally.add(counts)
         review.survey(points, estimates, change)
 
+    def edit(placed: tuple[int, Cloud]) -> tuple[Cloud, Array, Change, Array | int, Cloud]:
+        start, chunk = placed
+        points, estimates = cloud.read(start, start + len(chunk))
+        if not np.array_equal(points.view(np.uint64), chunk.xyz.view(np.uint64)):
+            raise _changed(source)
+        change, classes = editor.change(points, estimates), column(chunk.fields, "classification")
+        sums = 0 if classes is None else sums_by_class(classes, change)
+        return chunk, estimates, change, sums, editor.edited(chunk, estimates, change)
+
     def edited() -> Iterator[Cloud]:
-        for chunk, estimates in _again(cloud, source, options, progress):
-            change = editor.change(chunk.xyz, estimates)
-            if (classes := column(chunk.fields, "classification")) is not None:
-                tally.add_classes(classes, change)
+        done, placed = 0, _again(source, options, cloud.pool)
+        for chunk, estimates, change, sums, result in cloud.in_parallel(edit, placed):
+            tally.by_class += sums
             review.add(chunk, estimates, change)
-            yield editor.edited(chunk, estimates, change)
+            yield result
+            progress("writing", done := done + len(chunk), source.stop - source.start)
 
     enough = not np.isnan(cloud.spacing)
     resolution = cloud.spacing * _RESOLUTION / frame.lengths(np.array(tally.extent.bounds)).max(0)
     output = source.export.write(
-        edited(), tally.extent, resolution if enough else None, as_line(run)
+        edited(), tally.extent, resolution if enough else None, as_line(run), cloud.pool
     )
     noise, moved = tally.noise_and_distance
     notes = list(source.template.origin.notes if source.template.origin else ())
@@ -77,7 +93,7 @@ def rewrite(
         notes.append(f"the chosen classes have too few points to denoise. The file has {present}")
     elif not enough:
         notes.append(f"with under {FEWEST} distinct points to go by, none is moved")
-    elif editor.steps is not None and np.median(noise) < editor.steps[2] * frame.up:
+    elif editor.steps is not None and noise < editor.steps[2] * frame.up:
         notes.append(
             f"moves snap to the file's grid of {editor.steps[2]:g}, coarser than the noise"
         )
@@ -92,7 +108,7 @@ def rewrite(
         outliers=None if options.outliers == "keep" else tally.outliers,
         unit=frame.unit,
         spacing=cloud.spacing,
-        noise=float(np.median(noise)),
+        noise=noise,
         moved_median=float(np.median(moved)),
         moved_95=float(np.percentile(moved, 95)),
         moved_most=tally.most,
@@ -108,16 +124,17 @@ def rewrite(
     )
 
 
-def _again(
-    cloud: TiledCloud, source: Source, options: Options, progress: Progress
-) -> Iterator[tuple[Cloud, Array]]:
-    """The file's chunks, each with its estimates."""
-    changed, at = ReadError(f"{source.path} changed while it was being denoised"), source.start
-    for chunk in chunks(source.path, columns=options.columns):
-        points, estimates = cloud.read(at, at := min(at + len(chunk), source.stop))
-        if points.tobytes() != chunk.xyz.tobytes():
-            raise changed
-        yield chunk, estimates
-        progress("writing", at - source.start, source.stop - source.start)
+def _again(source: Source, options: Options, pool: ThreadPool) -> Iterator[tuple[int, Cloud]]:
+    """The file's chunks, each after its first row in the cloud."""
+    at = source.start
+    for chunk in chunks(source.path, columns=options.columns, pool=pool):
+        if at + len(chunk) > source.stop:
+            raise _changed(source)
+        yield at, chunk
+        at += len(chunk)
     if at < source.stop:
-        raise changed
+        raise _changed(source)
+
+
+def _changed(source: Source) -> ReadError:
+    return ReadError(f"{source.path} changed while it was being denoised")

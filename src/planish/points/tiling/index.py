@@ -1,6 +1,6 @@
 """The distinct points of all tiles under one search tree, which gives each tile its overlap."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from planish.core.arrays import Array
 from planish.core.simd import LANES
 from planish.core.spool import Spool
 from planish.core.threads import ThreadPool
+from planish.geometry.kernels.boxes import boxes_around
 from planish.geometry.kernels.order import distinct, in_order, spatial_order
 from planish.geometry.kernels.search import Bvh, leaves_of
 from planish.points.model.sensors import CONTEXT
@@ -19,6 +20,7 @@ _NEIGHBOURS = 32  # that one hop reaches
 _RUN = 64  # points in spatial order, whose box is then wider than any of their neighbourhoods
 _NODE = LANES**3  # points under a node of the tree, whose runs each tile's order should match
 _SPACING_SAMPLE = 50_000
+_LEAVES_AT_ONCE = 1 << 13  # while the tree is built
 
 
 class Tile(NamedTuple):
@@ -39,49 +41,77 @@ def prepared(tile: Tile) -> tuple[Tile, Array]:
     return tile.take(firsts.take(order)), ranks.take(places)
 
 
+class _SpooledBvh(Bvh):
+    """The tree over spooled `leaves`, with its boxes spooled too, so that neither fills memory."""
+
+    def __init__(self, leaves: Spool, size: int, boxes: Spool) -> None:
+        self.size, self._spools, corners = size, (leaves, boxes), []
+        for start in range(0, leaves.size, _LEAVES_AT_ONCE):
+            part = leaves.read(start, min(start + _LEAVES_AT_ONCE, leaves.size))
+            nodes, levels = boxes_around(part, size - start * LANES)
+            boxes.append(lowest := nodes[: levels[1]])
+            corners.append(np.stack([lowest[:, :3].min(2), lowest[:, 3:].max(2)], axis=2))
+        # The levels above are a tree over those nodes' corners.
+        nodes, levels = boxes_around(np.concatenate(corners), 2 * boxes.size)
+        self._levels = np.append(0, boxes.size + levels)
+        boxes.append(nodes)
+
+    def forget(self) -> None:
+        """Map the spools anew, which lets go of the pages that searches have touched."""
+        self.leaves, self._boxes = (spool.view() for spool in self._spools)
+
+
 class TileIndex:
     """Tiles one after another, as the leaves of one bounding volume hierarchy."""
 
-    def __init__(self, spool: Callable[[DTypeLike], Spool]) -> None:
+    def __init__(
+        self, spool: Callable[[DTypeLike], Spool], tiles: Iterable[tuple[Tile, Array, Array]]
+    ) -> None:
+        """Each of `tiles` is what `prepared` gives, and the corners of the space that it fills."""
         self._leaves, self._places = spool((np.float64, (3, LANES))), spool(np.int32)
         self._contexts = spool(CONTEXT)  # in the order of the leaves
         self._unfinished = np.empty((0, 3))  # the points of the last leaf
         self._starts, self._added = [0], [0]  # of each tile: distinct points, and points as added
         self._cells: list[Array] = []
+        for tile in tiles:
+            self._add(*tile)
+        self._tree = _SpooledBvh(self._leaves, self.size, spool((np.float64, (6, LANES))))
 
     @property
     def size(self) -> int:
         return self._starts[-1]
 
-    def add(self, tile: Tile, places: Array, cell: Array) -> None:
-        """The next tile, as `prepared` gives it, and the corners of the space that it fills."""
+    def _add(self, tile: Tile, places: Array, cell: Array) -> None:
         points, room = tile.points, -self.size % _NODE  # in the tree's last node
         first = len(points) - room % len(points)  # the points from there on go ahead, and fill it
         if tile.context is not None:
-            self._contexts.append(np.roll(tile.context, -first))
-        self._places.append((places - first) % len(points))
-        pending = np.concatenate([self._unfinished, points[first:], points[:first]])
-        self._leaves.write(self.size // LANES, leaves_of(pending))
-        self._unfinished = pending[len(pending) // LANES * LANES :]
+            self._contexts.append(tile.context[first:])
+            self._contexts.append(tile.context[:first])
+        places -= first
+        self._places.append(places + (places < 0) * np.int32(len(points)))
+        for part in (points[first:], points[:first]):
+            pending = np.concatenate([self._unfinished, part]) if len(self._unfinished) else part
+            self._leaves.write(self._leaves.size - bool(len(self._unfinished)), leaves_of(pending))
+            self._unfinished = pending[len(pending) // LANES * LANES :]
         self._starts.append(self.size + len(points))
         self._added.append(self._places.size)
         self._cells.append(cell)
 
-    def _tiles(self) -> Iterator[tuple[Bvh, int, int, Array]]:
-        """The tree, a tile's range of rows, and its points. The last tile's memory is let go."""
-        tree = Bvh(self._leaves.view(), self.size)
+    def _tiles(self) -> Iterator[tuple[Bvh, int, int]]:
+        """The tree, without the last tile's memory, and each tile's range of rows."""
         for start, stop in pairwise(self._starts):
-            tree.leaves = self._leaves.view()
-            leaves = tree.leaves[start // LANES : -(-stop // LANES)]
-            points = leaves.transpose(0, 2, 1).reshape(-1, 3)
-            yield tree, start, stop, points[start % LANES :][: stop - start]
+            self._tree.forget()
+            yield self._tree, start, stop
+        self._tree.forget()
 
     def with_overlap(self, hops: int, most: int, pool: ThreadPool) -> Iterator[Tile]:
         """Each tile's points, then those within `hops` of them, which stop growing past `most`.
 
         Counting hops rather than distance gives sparse and dense parts the context that each needs.
         """
-        for (tree, start, stop, own), cell in zip(self._tiles(), self._cells, strict=True):
+        for (tree, start, stop), cell in zip(self._tiles(), self._cells, strict=True):
+            leaves = tree.leaves[start // LANES : -(-stop // LANES)]
+            own = leaves.transpose(0, 2, 1).reshape(-1, 3)[start % LANES :][: stop - start]
             frontier = start + _near_border(own, cell, first=-start % _RUN)
             overlap = frontier[:0]
             for _ in range(hops):
@@ -98,7 +128,7 @@ class TileIndex:
 
     def spacing(self, pool: ThreadPool) -> float:
         """The median distance to the nearest other point."""
-        gaps = [_gaps(tree, own, pool) for tree, _, _, own in self._tiles()]
+        gaps = [_gaps(*tile, pool) for tile in self._tiles()]
         return float(np.median(np.concatenate(gaps)))
 
     def places(self, tile: int) -> Array:
@@ -117,16 +147,17 @@ class SingleTile:
         yield self._tile
 
     def spacing(self, pool: ThreadPool) -> float:
-        points = in_order(self._tile.points, pool)[1]
-        return float(np.median(_gaps(Bvh.of(points), points, pool)))
+        tree = Bvh.of(in_order(self._tile.points, pool)[1])
+        return float(np.median(_gaps(tree, 0, self.size, pool)))
 
     def places(self, tile: int) -> Array:
         return self._places
 
 
-def _gaps(tree: Bvh, points: Array, pool: ThreadPool) -> Array:
-    """For a sample of the tree's `points`, the distance to the nearest other one."""
-    return tree.nearest(points[:: 1 + tree.size // _SPACING_SAMPLE].copy(), 1, pool=pool)[1]
+def _gaps(tree: Bvh, start: int, stop: int, pool: ThreadPool) -> Array:
+    """For a sample of those rows of the tree, the distance to the nearest other point."""
+    rows = np.arange(start, stop, 1 + tree.size // _SPACING_SAMPLE)
+    return tree.nearest(tree.points(rows), 1, pool=pool)[1]
 
 
 def _near_border(points: Array, cell: Array, first: int) -> Array:
