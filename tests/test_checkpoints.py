@@ -51,6 +51,14 @@ def errors(*names):
     return tin((SURVEYED - CORNER)[:, :2]) - (SURVEYED - CORNER)[:, 2]
 
 
+def test_rows_that_sum_up_the_others_are_no_checkpoints():
+    with Path("gcp.csv").open("a") as file:
+        file.write("\nTotal station,1,2,3,NVA\nTotal,9,9,9,\nAverage:,,,101.2,\n")
+    found = read_checkpoints(Path("gcp.csv"), None)
+    assert found.names[-2:] == ["P35", "Total station"] and len(found.vegetated) == 37
+    assert "the row 'Total' is not taken as a checkpoint" in found.cloud.origin.notes
+
+
 def test_the_height_is_that_of_the_delaunay_tin():
     rng = np.random.default_rng(0)
     points, places = rng.random((200, 3)), rng.uniform(-0.1, 1.1, (200, 3)) * (1, 1, 0)

@@ -17,21 +17,30 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # LLVM's fast-math flags: sums may be reordered and fused, but NaN and infinity keep their meaning.
 _FASTMATH = {"reassoc", "contract", "nsz", "arcp"}
-_OPTIONS = {"fastmath": _FASTMATH, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _ROOT = Path(__file__).parents[2]  # the folder that holds the package
 _IMPORT = re.compile(r"^from (planish[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def kernel(function: F) -> F:
     """Compile `function` on first use, and keep the machine code on disk."""
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    return _cached(function, _FASTMATH)
+
+
+def exact_kernel(function: F) -> F:
+    """A `kernel` whose arithmetic is rounded as it is written."""
+    return _cached(function, False)
+
+
+def _cached(function: F, fastmath: set[str] | bool) -> F:
+    compiled = numba.njit(nogil=True, fastmath=fastmath, **_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder can be written to
         compiled._cache = _KernelCache(function)
     return cast(F, compiled)
 
 
 def inline(function: F) -> F:
-    """Compile a helper into the kernels that call it. Python calls it uncompiled.
+    """Compile a helper into the kernels that call it, whose rounding it inherits.
 
     It gets no wrapper for Python, and no version of its own for each constant argument. Those would
     take a third of the time to compile.

@@ -15,6 +15,7 @@ from planish.io.reading import read
 
 _MOST = 10_000  # the ASPRS standard asks for 30 to 120
 _VEGETATED = re.compile(r"(?<![a-z])vva(?![a-z])|^\s*vegetated", re.IGNORECASE).search
+_SUMS_UP = re.compile(r"(grand |sub-?)?(totals?|sum|mean|average)\s*:?", re.IGNORECASE).fullmatch
 
 
 @dataclass(frozen=True)
@@ -29,14 +30,29 @@ def read_checkpoints(path: Path, columns: str | Sequence[str] | None) -> Checkpo
         cloud = read(path, columns)
     except ReadError as error:
         raise ReadError(str(error).replace("--columns", "--checkpoint-columns")) from error
+    cloud = _without_totals(cloud)
     if not 0 < len(cloud) <= _MOST:
         raise ReadError(f"{path} holds {len(cloud):,} checkpoints, and must hold 1 to {_MOST:,}")
     names = _names(cloud)
     if not (complete := finite(cloud.xyz)).all():
         raise ReadError(f"in {path}, checkpoint {names[complete.argmin()]} lacks a coordinate")
-    texts = [values for values in cloud.fields.values() if values.dtype.kind in "OU"]
-    vegetated = [any(_VEGETATED(str(text[row])) for text in texts) for row in range(len(cloud))]
+    vegetated = [any(map(_VEGETATED, _words(cloud, row))) for row in range(len(cloud))]
     return Checkpoints(cloud, names, np.array(vegetated))
+
+
+def _words(cloud: Cloud, row: int) -> list[str]:
+    """The row's cells of text."""
+    return [str(values[row]) for values in cloud.fields.values() if values.dtype.kind in "OU"]
+
+
+def _without_totals(cloud: Cloud) -> Cloud:
+    """A spreadsheet may end in rows that sum up the others."""
+    count = len(cloud)
+    while count and (label := next(filter(_SUMS_UP, _words(cloud, count - 1)), None)):
+        count -= 1
+        if cloud.origin:
+            cloud.origin.notes.append(f"the row '{label}' is not taken as a checkpoint")
+    return cloud.part(slice(count))
 
 
 def _names(cloud: Cloud) -> list[str]:

@@ -138,4 +138,4 @@ def write(output: Output) -> None:
                 records[name] = values
             for name, source in sources.items():
                 records[name] = column(chunk, source)
-            file.write(records.tobytes())
+            file.write(records.view(np.uint8).data)

@@ -84,11 +84,14 @@ def file_coordinates(columns: FieldArrays, pose: ScanPose) -> Array:
     return xyz
 
 
-def coordinate_fields(local: Array) -> FieldArrays:
-    """Points [n, 3] of the scan's frame as its Cartesian and its spherical fields."""
+def coordinate_fields(local: Array, spherical: bool) -> FieldArrays:
+    """Points [n, 3] of the scan's frame as its Cartesian fields, and perhaps its spherical ones."""
     x, y, z = local.T
-    spherical = (np.sqrt(x * x + y * y + z * z), np.arctan2(y, x), np.arctan2(z, np.hypot(x, y)))
-    return dict(zip(CARTESIAN + SPHERICAL, (x, y, z, *spherical), strict=True))
+    fields = dict(zip(CARTESIAN, (x, y, z), strict=True))
+    if spherical:
+        polar = (np.sqrt(x * x + y * y + z * z), np.arctan2(y, x), np.arctan2(z, np.hypot(x, y)))
+        fields |= zip(SPHERICAL, polar, strict=True)
+    return fields
 
 
 def file_normals(columns: FieldArrays, pose: ScanPose) -> FieldArrays:

@@ -152,6 +152,9 @@ def _field_node(output: Output, field: str) -> Float | Integer:
 def _by_scan(output: Output) -> Iterator[tuple[int, Cloud]]:
     for chunk in output.chunks:
         scans = chunk.raw.get(SCAN, np.zeros(len(chunk), int))
+        if len(chunk) and scans.min() == scans.max():
+            yield int(scans[0]), chunk
+            continue
         for index in np.unique(scans):
             yield int(index), chunk.part(scans == index)
 
@@ -227,7 +230,8 @@ def _records(
     before = {name: chunk.raw.get(name, zeros) for name in prototype if name in GEOMETRY}
     xyz_before = file_coordinates(before, pose)
     moved = present & (chunk.xyz != xyz_before).any(1)
-    new = coordinate_fields(pose.local(chunk.xyz))
+    spherical = "sphericalBounds" in bounds.structures or any(n in prototype for n in SPHERICAL)
+    new = coordinate_fields(pose.local(chunk.xyz), spherical)
     if (azimuth := before.get("sphericalAzimuth")) is not None:
         # An azimuth outside the standard's -pi to pi stays in the turn that the file gave it.
         turns = np.round((azimuth - new["sphericalAzimuth"]) / (2 * np.pi))

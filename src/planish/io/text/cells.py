@@ -1,6 +1,7 @@
 """Parsing a table's cells into columns, and formatting them. An unchanged value keeps its text."""
 
 import re
+import sys
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,8 @@ from planish.io.text.dialect import CellError, Dialect, unquoted
 
 MISSING = ("", "NA", "N/A", "NULL", "null", "None")
 _EXACT_INTEGERS = 2.0**53  # from here on, a float64 would round integers
+_MOST_PADDING, _WIDEST = 4, 4096  # of the longest line: times the mean one, and in bytes
+_WORTH_LOADING, _WORTH_IMPORTING = 1 << 16, 1 << 24  # bytes of text
 _TYPE_SAMPLE = 100  # rows that show whether a column of whole numbers is written as integers
 
 
@@ -63,16 +66,77 @@ def parse_numeric_table(
     """`parse_table`, several times as fast, if every cell is a plain number."""
     if not (lines and lines[0].strip()):
         return None
+    if kernel_pays(sum(map(len, lines))) and (
+        found := _by_kernel(dialect, "\n".join([*lines, ""]), width)
+    ):
+        return _typed(dialect, found[0], lines[:_TYPE_SAMPLE], axes)
     try:
         rows = np.loadtxt(
             dialect.with_decimal_points(lines), delimiter=dialect.delimiter, comments=None, ndmin=2
         )
     except ValueError:
         return None
-    if rows.shape != (len(lines), width) or (np.abs(rows) >= _EXACT_INTEGERS).any():
+    if rows.shape != (len(lines), width):
         return None
-    columns = list(rows.T.copy())
-    for at, cells in enumerate(dialect.columns(lines[:_TYPE_SAMPLE], width)):
+    return _typed(dialect, rows.T.copy(), lines[:_TYPE_SAMPLE], axes)
+
+
+def kernel_pays(size: int) -> bool:
+    """Whether to parse that many bytes by the kernel, for which Numba has to be imported."""
+    return size > (_WORTH_LOADING if "numba" in sys.modules else _WORTH_IMPORTING)
+
+
+def parse_numeric_text(
+    dialect: Dialect, text: str, width: int, axes: Collection[int]
+) -> tuple[list[Array], Array] | None:
+    """`parse_numeric_table` of whole lines, by the kernel. It also gives them, as bytes [n]."""
+    text = text if text.endswith("\n") else text + "\n"
+    if not (found := _by_kernel(dialect, text, width)):
+        return None
+    if (lines := _padded_lines(text, found[1])) is None:
+        return None
+    columns = _typed(dialect, found[0], lines[:_TYPE_SAMPLE].astype(str).tolist(), axes)
+    return None if columns is None else (columns, lines)
+
+
+def _by_kernel(dialect: Dialect, text: str, width: int) -> tuple[Array, Array] | None:
+    """The table [width, n], and where each line ends. None unless all cells are numbers."""
+    from planish.io.text.numbers import parsed
+
+    if not text.isascii() or "_" in text or "\0" in text:
+        return None
+    if (found := parsed(text.encode(), width, dialect.delimiter, dialect.decimal)) is None:
+        return None
+    column, row, *spans = found.others.T
+    cells = [text[start:stop] for start, stop in zip(*spans, strict=True)]
+    try:
+        found.columns[column, row] = np.array(dialect.with_decimal_points(cells), np.float64)
+    except ValueError:
+        return None
+    return found.columns, found.ends
+
+
+def _padded_lines(text: str, ends: Array) -> Array | None:
+    """The lines as NumPy's byte strings, which are equally wide. None if that wastes much room."""
+    starts = np.append(0, ends[:-1] + 1)
+    width = int((sizes := ends - starts).max())
+    if width > _WIDEST or width * len(ends) > _MOST_PADDING * len(text):
+        return None
+    from_each_byte = np.ndarray(len(text), f"S{width}", text.encode() + bytes(width), strides=1)
+    lines = from_each_byte[starts]
+    masks = np.tri(width + 1, width, -1, np.uint8)  # for each size, that many ones
+    lines.view(np.uint8)[:] *= masks.take(sizes, 0).ravel()
+    return lines
+
+
+def _typed(
+    dialect: Dialect, table: Array, first_lines: list[str], axes: Collection[int]
+) -> list[Array] | None:
+    """The columns of `table` [width, n], as integers where they are written as such."""
+    if (np.abs(table) >= _EXACT_INTEGERS).any():
+        return None
+    columns = list(table)
+    for at, cells in enumerate(dialect.columns(first_lines, len(table))):
         whole = at not in axes and _parse_column(dialect, cells).dtype.kind == "i"
         if whole and (columns[at] == columns[at].round()).all():
             columns[at] = columns[at].astype(np.int64)

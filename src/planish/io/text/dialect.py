@@ -94,7 +94,7 @@ class Dialect:
 
     def is_number(self, cell: str) -> bool:
         try:
-            float(self.with_decimal_points([cell])[0])
+            float(cell if self.decimal == "." else self.with_decimal_points([cell])[0])
         except ValueError:
             return False
         return "_" not in cell

@@ -28,6 +28,7 @@ DATA = rf"(?!{_COMMENT})[{BLANK}]*[^{BLANK}]"
 is_data = re.compile(DATA).match
 _starts_with_hash = re.compile(r"#[^\s#]").match  # as a point's name may start
 _FRACTION = re.compile(r"\s*[-+]?\d*(?:[.,](\d*))?(?:[eE][-+]?\d+)?\s*").fullmatch
+_is_cut_number = re.compile(r"[\d.,]+([;|\t]-?[\d.,]+)+").fullmatch
 _MAX_DECIMALS = 12  # more are the noise of binary fractions
 _SNIFFED = 200  # the last lines of the sample, which are the least likely to be a title
 
@@ -145,11 +146,10 @@ def _sniff_dialect(lines: list[str]) -> Dialect:
 
 def _score(dialect: Dialect, lines: list[str]) -> tuple[int, int]:
     """How many lines the dialect makes points of, and how many of them are equally wide."""
-    rows = [row for row in map(dialect.split, lines) if sum(map(dialect.is_number, row)) >= 3]
+    rows = [row for row in map(dialect.split, lines) if len(row) >= 3]
+    rows = [row for row in rows if sum(map(dialect.is_number, row)) >= 3]
     # Numbers cut at their thousands separators still have the true separator between them.
-    rows = [
-        row for row in rows if not any(re.fullmatch(r"[\d.,]+([;|\t]-?[\d.,]+)+", c) for c in row)
-    ]
+    rows = [row for row in rows if not any(map(_is_cut_number, row))]
     return len(rows), max(Counter(map(len, rows)).values(), default=0)
 
 
@@ -158,8 +158,10 @@ def _text_column(dialect: Dialect, patterns: Counter[tuple[bool, ...]]) -> int |
 
     `patterns` counts the rows by which of their cells are numbers.
     """
-    ends = Counter(len(row) - row[::-1].index(True) for row in patterns.elements())
-    starts = Counter(_end_of_numbers(row) for row in patterns.elements())
+    ends, starts = Counter[int](), Counter[int]()
+    for row, count in patterns.items():
+        ends[len(row) - row[::-1].index(True)] += count
+        starts[_end_of_numbers(row)] += count
     end, widths = starts.most_common(1)[0][0], {len(row) for row in patterns}
     has_text = any(len(row) > end and not row[end] for row in patterns)
     if not has_text or 2 * ends[end] < patterns.total():
@@ -248,4 +250,4 @@ def _samples(dialect: Dialect, columns: list[list[str]]) -> dict[int, ColumnSamp
 
 def _decimals(cells: list[str]) -> set[int]:
     """The numbers of decimal places that occur among the cells."""
-    return {len(match[1] or "") for match in map(_FRACTION, cells) if match}
+    return {len(match[1] or "") for match in map(_FRACTION, set(cells)) if match}

@@ -11,7 +11,13 @@ import numpy as np
 from planish.geometry.cloud import Cloud
 from planish.io.columns import ColumnNames
 from planish.io.registry import format_of
-from planish.io.text.cells import newline_of, open_text, parse_table
+from planish.io.text.cells import (
+    kernel_pays,
+    newline_of,
+    open_text,
+    parse_numeric_text,
+    parse_table,
+)
 from planish.io.text.layout import BLANK, DATA, TableLayout, is_data, layout_of
 from planish.io.text.rows import TEXT_CHUNK, LinesOrigin, LineSplitter, as_text, split_lines
 
@@ -56,22 +62,30 @@ def read(path: Path, stated: ColumnNames = None) -> Iterator[Cloud]:
             has_counts=bool(counts),
         )
         splitter = LineSplitter(is_data, layout.first + 1)
-        lines += split_lines(islice(file, TEXT_CHUNK))
+        size = TEXT_CHUNK * (1 + int(np.median([len(line) for line in lines or [""]])))
+        by_kernel = kernel_pays(path.stat().st_size)
+        text = as_text(lines) + file.read(size) + file.readline()
         while True:
-            # Only then is the slower test for a row needed.
-            hashed = layout.has_point_names and "#" in "".join(lines)
-            splitter.is_row = _PTS_ROW if counts else layout.is_row if hashed else is_data
-            rows = splitter.split(lines)
-            with rows.naming_lines():
-                columns = parse_table(layout.dialect, rows.lines, len(names), axes)
+            plain = by_kernel and not splitter.pending
+            if plain and (found := parse_numeric_text(layout.dialect, text, len(names), axes)):
+                columns, raw = found[0], {"line": found[1], "above": np.zeros(len(found[1]), "U1")}
+                splitter.number += len(found[1])
+            else:
+                # Only then is the slower test for a row needed.
+                hashed = layout.has_point_names and "#" in text
+                splitter.is_row = _PTS_ROW if counts else layout.is_row if hashed else is_data
+                rows = splitter.split(split_lines([text]))
+                with rows.naming_lines():
+                    columns = parse_table(layout.dialect, rows.lines, len(names), axes)
+                raw, between = rows.raw, "".join(rows.above)
+                _note_comments(origin, between, rows.lines if hashed else [])
+                if counts:
+                    counts += filter(is_count, between.splitlines())
             xyz = np.column_stack([columns[at] for at in axes])
             fields = {name: columns[at] for at, name in enumerate(names) if at not in axes}
-            _note_comments(origin, "".join(rows.above), rows.lines if hashed else [])
-            if counts:
-                counts += filter(is_count, "".join(rows.above).splitlines())
             origin.count += len(xyz)
-            yield Cloud(xyz, fields, origin=origin, raw=rows.raw)
-            if not (lines := split_lines(islice(file, TEXT_CHUNK))):
+            yield Cloud(xyz, fields, origin=origin, raw=raw)
+            if not (text := file.read(size) + file.readline()):
                 break
     origin.tail = splitter.rest
     _note_comments(origin, origin.tail, [])

@@ -76,6 +76,11 @@ def split_lines(lines: Iterable[str]) -> list[str]:
     return text.removesuffix("\n").split("\n") if text else []
 
 
+def lines_of(chunk: Cloud) -> list[str]:
+    """The lines that its points were read from. Plain ones may be held as bytes."""
+    return [line if type(line) is str else line.decode() for line in chunk.raw["line"].tolist()]
+
+
 def as_text(lines: list[str], chunk: Cloud | None = None) -> str:
     """`lines` with their endings, and with the text that stood between the rows of `chunk`."""
     if chunk is not None and any(above := chunk.raw["above"].tolist()):

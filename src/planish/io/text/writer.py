@@ -10,7 +10,7 @@ from planish.io.text.cells import TextColumn, as_lines, open_text
 from planish.io.text.dialect import BLANKS, Dialect
 from planish.io.text.layout import COLMAP, TableLayout, uncommented
 from planish.io.text.reader import TableOrigin, is_count
-from planish.io.text.rows import as_text, split_lines
+from planish.io.text.rows import as_text, lines_of, split_lines
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 
@@ -53,9 +53,7 @@ def _write_new(output: Output) -> None:
                 continue
             for axis, at in enumerate(layout.columns.axes):
                 columns[axis] = replace(columns[axis], source=at)
-            file.write(
-                as_text(as_lines(dialect, columns, chunk.raw["line"].tolist(), layout.dialect))
-            )
+            file.write(as_text(as_lines(dialect, columns, lines_of(chunk), layout.dialect)))
 
 
 def _column_indices(layout: TableLayout) -> dict[str, int]:
@@ -115,6 +113,6 @@ def _rewrite(output: Output, origin: TableOrigin) -> None:
                 for at in kept
             ]
             columns += [TextColumn(column(chunk, source)) for source in added.values()]
-            lines = as_lines(layout.dialect, columns, chunk.raw["line"].tolist())
+            lines = as_lines(layout.dialect, columns, lines_of(chunk))
             file.write(as_text(lines, None if recount else chunk))
         file.write("" if recount else origin.tail)
