@@ -215,6 +215,17 @@ def poke(_: Any, array: Any, offset: Any, number: Any) -> Any:
 
 
 @intrinsic
+def fetch_add(_: Any, counter: Any, amount: Any) -> Any:
+    """Add to the first element of `counter` atomically, and give what it held before."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(counter)(context, builder, args[0]).data
+        return builder.atomic_rmw("add", data, args[1], "monotonic")
+
+    return counter.dtype(counter, counter.dtype), generate
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Ask for the cache line at `offset`, which may lie outside the array."""
 

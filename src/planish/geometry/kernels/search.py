@@ -85,26 +85,26 @@ class Bvh:
         """
         found = np.empty((len(queries), k), np.int32)
         radius = np.empty(len(queries), np.float32)
-        rank = min(k + (own is not None), self.size - 1)
         # Other queries get negative numbers, which are no rows, and fall into runs of 16 too.
-        numbers = (~np.arange(len(queries)) if own is None else own).astype(np.int32, copy=False)
-
-        def search(rows: slice) -> None:
-            results = found[rows], radius[rows]
-            _k_nearest(*self._arrays, queries[rows], numbers[rows], rank, *results, self._scratch())
-
-        pool.map_slices(search, len(queries))
+        numbers = (~np.arange(len(queries)) if own is None else own).astype(np.int32)
+        pool.map_slices(
+            lambda rows: self.search(queries[rows], numbers[rows], found[rows], radius[rows]),
+            len(queries),
+        )
         return found, radius
+
+    def search(self, queries: Array, own: Array, found: Array, radius: Array) -> None:
+        """`nearest` on this thread, into `found` [q, k] and `radius` [q]."""
+        rank = min(found.shape[1] + int(len(own) > 0 and own[0] >= 0), self.size - 1)
+        nodes = np.empty(len(self._levels) * (_MAX_NODES + LANES), np.int32)
+        near = np.zeros((_ROOM // LANES, 3, LANES))
+        scratch = nodes, near, *np.empty((3, _ROOM), np.int32), *np.empty((2, _ROOM), np.float32)
+        _k_nearest(*self._arrays, queries, own, rank, found, radius, scratch)
 
     def closest(self, queries: Array, pool: ThreadPool = SERIAL) -> Array:
         """[q]: the row that is closest to each of `queries` [q, 3]."""
         parts = pool.map_slices(lambda rows: _closest(*self._arrays, queries[rows]), len(queries))
         return np.concatenate(parts)
-
-    def _scratch(self) -> tuple[Array, ...]:
-        nodes = np.empty(len(self._levels) * (_MAX_NODES + LANES), np.int32)
-        near = np.zeros((_ROOM // LANES, 3, LANES))
-        return nodes, near, *np.empty((3, _ROOM), np.int32), *np.empty((2, _ROOM), np.float32)
 
     @property
     def _arrays(self) -> tuple[Array, Array, Array]:

@@ -20,7 +20,7 @@ class KernelBackend:
 
     def __init__(self, pool: ThreadPool = SERIAL) -> None:
         self.pool, self._tape = pool, Tape()
-        self._held: dict[str, TapeValue] = {}
+        self._held: dict[str, Array] = {}
 
     def geometry(self, scan: Scan) -> KernelGeometry:
         return KernelGeometry(scan, self.pool, reuse=True)
@@ -33,23 +33,23 @@ class KernelBackend:
         return tensor.array
 
     def hold(self, graph: Graph, **values: TapeValue) -> list[TapeValue]:
-        count = len(graph.rows)
+        held = []
         for name, value in values.items():
             if name not in self._held:
-                self._held[name] = self.tensor(aligned(count, *value.shape))
-            self._tape.add(Code.COPY, 0, self._held[name], value)
-        self.pool.map_slices(self._tape.runner(graph.senders, graph.edges), count)
+                self._held[name] = aligned(len(graph.rows), *value.shape)
+            held.append(self.tensor(self._held[name][: len(graph.rows)]))
+            self._tape.add(Code.COPY, 0, held[-1], value)
+        self._tape.run(graph.senders, graph.edges, self.pool)
         self._tape = Tape()
-        return [self._held[name] for name in values]
+        return held
 
     def take(self, rows: Array, **values: TapeValue) -> list[TapeValue]:
-        for name, value in values.items():
-            self._held[name] = self.tensor(self._gathered(self.array(value), rows))
-        return [self._held[name] for name in values]
+        self._held |= {name: self._gathered(self.array(x), rows) for name, x in values.items()}
+        return [self.tensor(self._held[name]) for name in values]
 
     def _gathered(self, array: Array, rows: Array) -> Array:
         out = aligned(len(rows), *array.shape[1:])
-        self.pool.map_slices(lambda part: array.take(rows[part], 0, out[part], "wrap"), len(rows))
+        self.pool.map_blocks(lambda part: array.take(rows[part], 0, out[part], "wrap"), len(rows))
         return out
 
     def _record(

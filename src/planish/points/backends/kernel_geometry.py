@@ -19,13 +19,23 @@ class KernelGeometry:
     """A `Geometry`. With `reuse`, each graph takes the memory of the one before."""
 
     def __init__(self, scan: Scan, pool: ThreadPool, reuse: bool) -> None:
-        count = len(scan.points)
-        self._scan, self._pool, self._reuse = scan, pool, reuse
-        self.points, self._leaves = scan.points.copy(), leaves_of(scan.points)
+        count, self._pool, self._reuse = len(scan.points), pool, reuse
+        self.points = np.empty_like(scan.points)
+        self._leaves = np.empty((-(-count // LANES), 3, LANES))
         self._residuals = np.zeros((count, 3), np.float32)  # measured minus moved
         self.scale, self.isolation, self._has_scale = aligned(count), aligned(count), False
         self._normals = scan.vertex_normals()
+        self._rays = None if scan.context is None else aligned(count, rays.KNOWN)
+        self._priors = None if scan.prior is None else scan.priors()
         self._memory: dict[tuple[object, ...], Array] = {}
+
+        def copy(part: slice) -> None:
+            self.points[part], leaves = scan.points[part], leaves_of(scan.points[part])
+            self._leaves[part.start // LANES :][: len(leaves)] = leaves
+            if self._rays is not None:
+                self._rays[part] = scan.rays(part)
+
+        pool.map_blocks(copy, count)
 
     def host(self, array: Array) -> Array:
         return array
@@ -33,27 +43,32 @@ class KernelGeometry:
     def connect(self, k: int, rows: Array, halted: int | None, checks: bool) -> Graph:
         graph, radius = self._empty_graph(k, rows, checks), np.empty(len(rows), np.float32)
         tree = Bvh(self._leaves, len(self.points))
+        inputs = graph.scalar_inputs | graph.vector_inputs
+        flat = {name: values.reshape(len(rows), -1) for name, values in inputs.items()}
         places = None  # each point's row in the graph, unless they are the same
         if len(rows) < len(self.points):
             places = np.full(len(self.points), halted, np.int32)
             places[rows] = np.arange(len(rows))
 
         def search(part: slice) -> None:
-            found, radius[part] = tree.nearest(self.points.take(rows[part], 0), k, rows[part])
+            own, found = rows[part], graph.senders[part]
+            tree.search(self.points.take(own, 0), own, found, radius[part])
             if self._normals is not None:
-                rays.drop_opposed(found, self._normals, rows[part])
-            graph.senders[part] = found
+                rays.drop_opposed(found, self._normals, own)
 
         def describe(part: slice) -> None:
             neighbours = graph.senders[part]
-            if not self._has_scale:
+            if self._has_scale:
+                search(part)
+            else:
                 sizes = self.scale, self.isolation
                 fits.local_scale(neighbours, radius, self.points, part.start, *sizes)
-            self._describe(graph, radius[part], part)
+            self._describe(graph, part, radius[part], {n: x[part] for n, x in flat.items()})
             if places is not None:
                 places.take(neighbours, out=neighbours, mode="wrap")
 
-        self._pool.map_slices(search, len(rows))
+        if not self._has_scale:  # which takes the radii of a point's neighbours
+            self._pool.map_slices(search, len(rows))
         self._pool.map_slices(describe, len(rows))
         self._has_scale = True
         return graph
@@ -65,14 +80,12 @@ class KernelGeometry:
             return self._memory[name, shape][: len(rows)]
 
         scalars, vectors, projections = {"scalars": fits.SCALARS}, {"vectors": fits.VECTORS}, None
-        if self._scan.prior is not None:
+        if self._priors is not None:
             scalars["prior"] = priors.SCALARS
         if checks:
-            scalars["residual_scalars"], vectors["residual_vectors"] = (
-                residuals.SCALARS,
-                residuals.VECTORS,
-            )
-        if self._scan.context is not None:
+            scalars["residual_scalars"] = residuals.SCALARS
+            vectors["residual_vectors"] = residuals.VECTORS
+        if self._rays is not None:
             scalars["ray_scalars"], vectors["ray_vectors"] = rays.SCALARS, rays.VECTORS
             projections = empty("projections", 3, 3)
         return Graph(
@@ -85,35 +98,26 @@ class KernelGeometry:
             projections,
         )
 
-    def _describe(self, graph: Graph, radius: Array, part: slice) -> None:
-        """Fill that part of the graph, whose `senders` are still rows of all points."""
+    def _describe(self, graph: Graph, part: slice, radius: Array, out: dict[str, Array]) -> None:
+        """Fill that part of the graph and its inputs `out`. Its senders still index all points."""
         rows, neighbours = graph.rows[part], graph.senders[part]
-        edges, planes = graph.edges[part], graph.planes[part]
-        inputs = graph.scalar_inputs | graph.vector_inputs
-        out = {name: values[part].reshape(len(rows), -1) for name, values in inputs.items()}
-        scratch = blocks.new_blocks()
-        known = self.points, self._residuals, rows, neighbours, radius, self.scale
-        fits.describe(*known, edges, out["scalars"], out["vectors"], planes, scratch)
-        if "prior" in out:
-            prior = self._scan.priors(rows)
+        edges, planes, scratch = graph.edges[part], graph.planes[part], blocks.new_blocks()
+        known = self._residuals, self.scale, rows, neighbours, edges, planes
+        fits.describe(self.points, radius, *known, out["scalars"], out["vectors"], scratch)
+        if self._priors is not None:
+            prior = self._priors.take(rows, 0)
             prior[:, :2] /= self.scale[rows, None]
-            priors.describe(prior, out["scalars"], out["prior"], scratch[-1])
+            priors.describe(prior, out["scalars"], out["prior"], scratch[0])
         if "residual_scalars" in out:
-            found = out["residual_scalars"], out["residual_vectors"]
-            residuals.describe(
-                self._residuals, self.scale, rows, neighbours, edges, planes, *found, scratch
-            )
-        if "ray_scalars" in out:
-            projections = graph.projections[part].reshape(-1, 9)
-            found = out["ray_scalars"], out["ray_vectors"]
-            rays.describe(
-                self._scan.rays(rows), planes, out["vectors"], *found, projections, scratch[-1]
-            )
+            residuals.describe(*known, out["residual_scalars"], out["residual_vectors"], scratch)
+        if self._rays is not None:
+            found = out["ray_scalars"], out["ray_vectors"], graph.projections[part].reshape(-1, 9)
+            rays.describe(self._rays.take(rows, 0), planes, out["vectors"], *found, scratch[0])
 
     def move(self, graph: Graph, move: Array, share: Array) -> None:
         projections = _NO_PROJECTIONS if graph.projections is None else graph.projections
         step = partial(_step, self.points, self._leaves, self._residuals, self.scale)
-        self._pool.map_slices(
+        self._pool.map_blocks(
             lambda part: step(graph.rows[part], move[part], share[part], projections[part]),
             len(share),
         )

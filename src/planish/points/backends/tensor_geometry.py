@@ -23,10 +23,10 @@ class TensorGeometry:
         self.points = self._tensor(scan.points).clone()
         self._residuals = torch.zeros_like(self.points, dtype=torch.float32)  # measured minus moved
         self.scale = self.isolation = self._residuals.new_empty(0)
-        normals, everywhere = scan.vertex_normals(), slice(None)
+        normals = scan.vertex_normals()
         self._normals = None if normals is None else self._tensor(normals)
-        self._rays = None if scan.context is None else self._tensor(scan.rays(everywhere))
-        self._priors = None if scan.prior is None else self._tensor(scan.priors(everywhere))
+        self._rays = None if scan.context is None else self._tensor(scan.rays(slice(None)))
+        self._priors = None if scan.prior is None else self._tensor(scan.priors())
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.as_tensor(array, device=self._device)

@@ -5,7 +5,9 @@ A block is scratch memory [column, lane] for 16 points, so that `formulas` take 
 
 from typing import Any
 
-from planish.core.arrays import Array, aligned
+import numpy as np
+
+from planish.core.arrays import Array
 from planish.core.jit import inline
 from planish.core.simd import LANES, load, peek, poke, splat, store, total
 
@@ -14,8 +16,7 @@ _COLUMNS = 32
 
 def new_blocks() -> tuple[Array, Array]:
     """Two cleared blocks, for one call of a kernel."""
-    memory = aligned(2, _COLUMNS * LANES)
-    memory.fill(0)
+    memory = np.zeros((2, _COLUMNS * LANES), np.float32)
     return memory[0], memory[1]
 
 

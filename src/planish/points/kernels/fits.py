@@ -248,18 +248,18 @@ def _sums(block: Array, first: int) -> Values:
 @kernel
 def describe(
     points: Array,
+    radius: Array,
     residuals: Array,
+    scale: Array,
     rows: Array,
     neighbours: Array,
-    radius: Array,
-    scale: Array,
     edges: Array,
+    planes: Array,
     scalars: Array,
     vectors: Array,
-    planes: Array,
     scratch: Values,
 ) -> None:
-    """Fill `edges` to `planes`, for those `rows` of the `points`. `vectors` is [m, 3 * VECTORS].
+    """Fill `edges` to `vectors` [m, 3 * VECTORS], for those `rows` of the `points`.
 
     `residuals` lead from all points back to where they were measured, and `scale` holds all too.
     """

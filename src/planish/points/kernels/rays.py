@@ -18,6 +18,7 @@ from planish.points.kernels.formulas import (
 KINDS = 5  # of sensor, numbered from 1
 SCALARS = KINDS + 3  # the kind as one-hot, the incidence, and two signed distances along the ray
 VECTORS = 4  # the ray, its part across the plane, and the ray scaled by those two distances
+KNOWN = 5  # the columns of `describe`'s rays
 OPPOSED = -0.3  # the cosine between the vertex normals of a wall's two sides is below this
 
 _GRAZING = 0.1  # added to the squared cosine of incidence, which bounds a step along the ray
@@ -65,7 +66,7 @@ def describe(
 ) -> None:
     """Fill `scalars` to `projections`. `planes` and `fitted` are those of `fits.describe`.
 
-    `rays` [m, 5] are each point's direction, its kind of sensor, and whether it is confined.
+    `rays` [m, KNOWN] are each point's direction, its kind of sensor, and whether it is confined.
     """
     for first in range(0, len(rays), LANES):
         blocks.read_rows(planes, first, block)

@@ -1,7 +1,6 @@
 """A list of per-point operations, and the kernel that takes a few points at a time through it."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -11,10 +10,12 @@ from numba import carray
 
 from planish.core.arrays import Array, aligned
 from planish.core.jit import inline, kernel
-from planish.core.simd import floats_at, peek
+from planish.core.simd import fetch_add, floats_at, peek
+from planish.core.threads import ThreadPool
 from planish.points.kernels import dense, edges
 
 _AT_ONCE = 48  # points
+_FEWEST, _MOST = 5 * _AT_ONCE, 50 * _AT_ONCE  # that a thread claims
 _OPERANDS = 7  # of a step, at most
 _SCRATCH, _CONSTANTS, _ABSOLUTE = range(3)
 _BYTES = 4  # of a float32
@@ -76,17 +77,19 @@ class Tape:
                 self._places[operand] = _ABSOLUTE, array.ctypes.data, _BYTES * size, 0, size
         return self._places[operand]
 
-    def runner(self, neighbours: Array, geometry: Array) -> Callable[[slice], None]:
-        """A function that takes a slice of the graph's rows through all steps."""
-        steps = np.array(self._steps, np.int64)
+    def run(self, neighbours: Array, geometry: Array, pool: ThreadPool) -> None:
+        """Take all rows of a graph through all steps."""
+        steps, cursor = np.array(self._steps, np.int64), np.zeros(1, np.int64)
         constants = np.concatenate(self._constants, out=aligned(self._constant_size))
+        threads = min(pool.size, 1 + len(neighbours) // _FEWEST)
+        scratches = aligned(threads, self._scratch)
+        start, shared = scratches.ctypes.data, (constants.ctypes.data, 0)
 
-        def run(rows: slice) -> None:
-            scratch = aligned(self._scratch)
-            origins = scratch.ctypes.data, constants.ctypes.data, 0
-            _run(steps, origins, neighbours, geometry, rows.start, rows.stop)
+        def work(thread: int) -> None:
+            origins = (start + thread * self._scratch * _BYTES, *shared)
+            _run(steps, origins, neighbours, geometry, cursor, threads)
 
-        return run
+        pool.map_items(work, range(threads))
 
 
 @inline
@@ -98,9 +101,17 @@ def _part(steps: Array, origins: Any, step: int, operand: int, first: int, count
 
 @kernel
 def _run(
-    steps: Array, origins: Any, neighbours: Array, geometry: Array, start: int, stop: int
+    steps: Array, origins: Any, neighbours: Array, geometry: Array, cursor: Array, threads: int
 ) -> None:
-    for first in range(start, stop, _AT_ONCE):
+    """Each of the `threads` claims runs of rows at the `cursor`, as in OpenMP's guided schedule."""
+    rows, first, stop = len(neighbours), 0, 0
+    while True:
+        if first >= stop:
+            size = min(max((rows - stop) // (4 * threads), _FEWEST), _MOST)
+            first = fetch_add(cursor, size)
+            stop = min(first + size, rows)
+            if first >= rows:
+                return
         count = min(_AT_ONCE, stop - first)
         for step in range(len(steps)):
             code, width = steps[step, 0, 0], steps[step, 0, 1]
@@ -131,3 +142,4 @@ def _run(
                 dense.scale(a, b, out)
             else:
                 dense.project(a, b, c, out)
+        first += count

@@ -17,16 +17,16 @@ class Scan:
     context: Array | None = None  # a `CONTEXT` for each
     prior: Array | None = None  # a `PRIOR`, for all or for each
 
-    def rays(self, rows: Array | slice) -> Array:
+    def rays(self, rows: slice) -> Array:
         """[m, 5]: the direction, the kind of sensor, and 1 where moves keep to that direction."""
         assert self.context is not None
         kinds, directions = self.context["sensor"][rows], self.context["direction"][rows]
         return np.column_stack([directions, kinds, np.isin(kinds, ALONG_RAYS)])
 
-    def priors(self, rows: Array | slice) -> Array:
-        """[m, 3]: the noise, the spacing and the trust."""
+    def priors(self) -> Array:
+        """[n, 3]: the noise, the spacing and the trust."""
         assert self.prior is not None
-        prior = np.broadcast_to(self.prior, len(self.points))[rows]
+        prior = np.broadcast_to(self.prior, len(self.points))
         return np.column_stack([prior["noise"], prior["spacing"], prior["trust"]])
 
     def vertex_normals(self) -> Array | None:

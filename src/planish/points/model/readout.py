@@ -29,7 +29,7 @@ def read_out(
     found = np.zeros((len(measured), SURFACE + network.OUTPUTS), np.float32)
     for stage in stages:
         if len(leaving := np.flatnonzero(stage.leaving > 0)):
-            pool.map_slices(partial(_add, found, stage, leaving), len(leaving))
+            pool.map_blocks(partial(_add, found, stage, leaving), len(leaving))
     last = stage.geometry
     points, scale, isolation = map(last.host, (last.points, last.scale, last.isolation))
     estimates = np.empty(len(measured), ESTIMATE)
@@ -38,7 +38,7 @@ def read_out(
         move = (points[rows] - measured[rows]).astype(np.float32)
         estimates.put(order[rows], _estimates(found[rows], move, scale[rows], isolation[rows]))
 
-    pool.map_slices(report, len(measured))
+    pool.map_blocks(report, len(measured))
     return estimates
 
 
