@@ -1,6 +1,7 @@
 """The network's arithmetic in PyTorch, for any device."""
 
 import shutil
+from collections import Counter
 from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
@@ -17,7 +18,8 @@ from planish.points.kernels.formulas import apply
 from planish.points.model.graph import Geometry, Graph, Scan
 
 _EDGE_VALUES = 1 << 24  # edges times channels in one piece of a convolution: about 1 GiB in all
-_WORTH_COMPILING = 400_000  # points
+_WORTH_COMPILING = 20_000_000  # points
+_points_so_far = Counter[str]()
 
 
 @cache
@@ -30,9 +32,13 @@ def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def fuse_for(device: str, points: int) -> Fuse:
-    """Compile for a large cloud on a GPU, where Triton and the C compiler that it needs exist."""
+    """For a cloud of that many points. Compiling takes a while, so it waits for a long job.
+
+    It needs a GPU, Triton, and the C compiler that Triton calls.
+    """
+    _points_so_far[device] += points
     possible = device == "cuda" and find_spec("triton") and shutil.which("cc")
-    return compiled if possible and points >= _WORTH_COMPILING else uncompiled
+    return compiled if possible and _points_so_far[device] > _WORTH_COMPILING else uncompiled
 
 
 class TensorBackend:

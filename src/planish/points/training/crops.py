@@ -19,12 +19,12 @@ from planish.simulation.variates import Rng, log_uniform
 
 # The share of each kind of crop. A kind that the data cannot supply is left out.
 MIX = {
-    "cloud": 0.31,
+    "cloud": 0.26,
     "even": 0.10,
     "random": 0.015,
     "scan": 0.15,
     "foliage": 0.025,
-    "relief": 0.26,
+    "relief": 0.31,
     "edges": 0.02,
     "airborne": 0.025,
     "depth": 0.05,

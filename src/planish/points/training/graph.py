@@ -24,7 +24,7 @@ from planish.points.training.recipe import Recipe
 
 _DECAY = 0.01
 # Each crop has its own threshold for halting. Some have none, to show what halting would forgo.
-_SPREAD, _UNHALTED = 0.75, 0.15
+_SPREAD, _UNHALTED = 0.75, 0.25
 
 # A new network should barely move the points, and each layer should add little to the state.
 _GAINS = {

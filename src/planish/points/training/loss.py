@@ -166,7 +166,7 @@ def _halting_loss(batch: _Batch, trace: _Trace) -> Tensor:
         across = (moves * normals).sum(2).square()
         along = moves.square().sum(2) * normals.square().sum(1) - across
         along *= _single(np.where(batch.even[batch.which], *_ALONG))
-        change = (across + along) / _single(batch.truth.noise / trace.scale + 0.03).square()
+        change = (across + along) / _single(batch.truth.noise / trace.scale + 0.008).square()
         now, final = (
             _logits(x).sigmoid() for x in (trace.outputs[exits], trace.at_exit(trace.outputs))
         )
