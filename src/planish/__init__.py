@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from planish.photos.api import reconstruct
     from planish.photos.deblurring import deblur
     from planish.photos.reconstruction import Reconstruction, load_reconstruction
-    from planish.points.api import denoise, estimate
+    from planish.points.api import denoise, estimate, estimate_normals, find_outliers
     from planish.points.files.denoise import denoise_file
     from planish.points.loading import load_model
 
@@ -43,6 +43,8 @@ __all__ = [
     "denoise",
     "denoise_file",
     "estimate",
+    "estimate_normals",
+    "find_outliers",
     "load_model",
     "load_reconstruction",
     "read",
@@ -57,6 +59,8 @@ _HOMES = {
     "write": "io.writing",
     "denoise": "points.api",
     "estimate": "points.api",
+    "estimate_normals": "points.api",
+    "find_outliers": "points.api",
     "denoise_file": "points.files.denoise",
     "load_model": "points.loading",
     "deblur": "photos.deblurring",

@@ -2,8 +2,11 @@
 
 import argparse
 import os
+import sys
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict, fields
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +18,7 @@ from planish.core.files import writing
 if TYPE_CHECKING:
     from planish.points.files.accuracy import Accuracy
     from planish.points.files.summary import Summary
+    from planish.points.model.estimate import Model
 
 _EXAMPLES = """\
   planish denoise scan.laz -o clean.laz
@@ -28,14 +32,8 @@ OUT_OF_TOLERANCE = 3  # the exit status
 def add(commands: Any) -> None:
     parser = options.command(commands, "denoise", "take the noise out of point files", _EXAMPLES)
     parser.set_defaults(run=run)
-    add = parser.add_argument
-    add("inputs", nargs="+", type=Path, metavar="INPUT", help="point files, or folders of them")
-    add(
-        "-o", "--output", required=True, help="a file, whose extension sets the format, or a folder"
-    )
+    add_files(parser)
     options.add_model(parser)
-    add("--las-format", type=int, choices=(6, 7, 8), help="write LAS 1.4 in that point format")
-    add("--overwrite", action="store_true", help="replace any file of the output's name")
 
     add = parser.add_argument_group("what changes").add_argument
     add("--strength", type=float, default=1.0, help="the share of each move, 0 to 1 (default: 1)")
@@ -50,10 +48,8 @@ def add(commands: Any) -> None:
     add("--classes", type=numbers, metavar="N,N", help="denoise these LAS classes alone")
     add("--outliers", choices=("keep", "mark", "remove"), default="keep", help="default: keep")
     add("--outliers-in", choices=("chosen", "all"), default="chosen", help=_OUTLIERS_IN)
-    add("--outlier-threshold", type=float, default=0.5, metavar="P", help=_THRESHOLD)
+    add("--outlier-threshold", type=float, default=0.5, metavar="P", help=THRESHOLD)
     add("--add", type=words, action="extend", default=[], metavar="FIELD,FIELD", help=_ADD)
-    add("--crs", help="the coordinate system, if the file has none or a wrong one, or 'local'")
-    add("--columns", metavar="NAME,NAME", help="of a table or a raw sweep, such as id,y,x,z")
 
     add = parser.add_argument_group("evidence").add_argument
     add("--checkpoints", type=Path, metavar="FILE", help="surveyed points to test the ground at")
@@ -62,6 +58,19 @@ def add(commands: Any) -> None:
     add("--report", type=Path, metavar="FILE.html", help="also write a page that shows the change")
     place: dict[str, Any] = {"type": float, "nargs": 2, "action": "append", "metavar": ("X", "Y")}
     add("--report-at", default=[], help="a place that the page holds at full density", **place)
+
+
+def add_files(parser: argparse.ArgumentParser) -> None:
+    """The arguments of any command that writes point files again."""
+    add = parser.add_argument
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="point files, or folders of them")
+    add(
+        "-o", "--output", required=True, help="a file, whose extension sets the format, or a folder"
+    )
+    add("--crs", help="the coordinate system, if the file has none or a wrong one, or 'local'")
+    add("--columns", metavar="NAME,NAME", help="of a table or a raw sweep, such as id,y,x,z")
+    add("--las-format", type=int, choices=(6, 7, 8), help="write LAS 1.4 in that point format")
+    add("--overwrite", action="store_true", help="replace any file of the output's name")
 
     add = parser.add_argument_group("many files").add_argument
     add("--format", metavar="EXTENSION", help="convert them, such as to laz or copc.laz")
@@ -74,7 +83,7 @@ _NOISE = "the instrument's standard deviation; no point moves more than three ti
 _SENSOR = "auto (the default), airborne, scanner, spinning, depth-camera, mesh or unknown"
 _ADD = "new fields: normals, displacement, move, noise"
 _OUTLIERS_IN = "seek them in the classes that --classes chose (the default), or in all"
-_THRESHOLD = "the probability over which a point is an outlier (default: 0.5)"
+THRESHOLD = "the probability over which a point is an outlier (default: 0.5)"
 _TOLERANCE = f"the greatest vertical RMSE that passes; otherwise the status is {OUT_OF_TOLERANCE}"
 
 
@@ -95,16 +104,25 @@ def numbers(text: str) -> list[int]:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from planish.points.loading import load_model
+
+    return run_files(arguments, lambda: load_model(arguments.model, arguments.device))
+
+
+def run_files(arguments: argparse.Namespace, load: "Callable[[], Model]") -> int:
+    """Those `Options` that are not among the `arguments` have their defaults."""
     from planish.core.threads import thread_count
     from planish.points.files.batch import into_folder, run_group
     from planish.points.files.denoise import Job
     from planish.points.files.review import Review
-    from planish.points.loading import load_model
     from planish.points.options import Options
     from planish.points.tiling.workers import Workers
 
-    asked = Options(**{each.name: getattr(arguments, each.name) for each in fields(Options)})
-    model, output = load_model(arguments.model, arguments.device), Path(arguments.output)
+    if any(path.suffix.lower() in (".las", ".laz") for path in arguments.inputs):
+        _import_laspy_alone()
+    names = {each.name for each in fields(Options)}
+    asked = Options(**{name: value for name, value in vars(arguments).items() if name in names})
+    model, output = load(), Path(arguments.output)
     workers = Workers(thread_count(arguments.threads), arguments.scheduler)
     if batch := _is_folder(arguments):
         jobs = into_folder(arguments.inputs, output, arguments.format, asked)
@@ -134,6 +152,17 @@ def run(arguments: argparse.Namespace) -> int:
     if accuracy:
         _report_accuracy(arguments, accuracy)
     return 1 if failed else OUT_OF_TOLERANCE if accuracy and accuracy.passed is False else 0
+
+
+def _import_laspy_alone() -> None:
+    """laspy imports these if it can, for features that the command does not use."""
+    hidden = [name for name in ("pyproj", "requests") if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]  # None makes an import fail
+    try:
+        import_module("laspy")
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 def _is_folder(arguments: argparse.Namespace) -> bool:

@@ -16,6 +16,7 @@ from planish.cli import (
     evaluate_points,
     evaluate_views,
     info,
+    planes,
     reconstruct,
     sample,
     train_depth,
@@ -48,7 +49,7 @@ def parser() -> argparse.ArgumentParser:
         help="print a script that completes commands in that shell",
     )
     commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (denoise, reconstruct, deblur, info, sample):
+    for module in (denoise, planes, reconstruct, deblur, info, sample):
         module.add(commands)
     for name, summary, modules in (
         ("evaluate", "score results", (evaluate_points, evaluate_views)),
@@ -103,7 +104,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # planish's own threads do the work
     # Importing Numba and PyTorch makes a million objects, which the collector would search again
     # and again, and once more at the exit.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     status = run()
     gc.freeze()
     sys.exit(status)

@@ -24,6 +24,7 @@ from planish.points.model.estimate import FEWEST
 from planish.points.model.placeholders import sample_of
 from planish.points.moves import allowed
 from planish.points.options import Options
+from planish.points.planes import PlaneFit
 from planish.points.provenance import provenance
 from planish.points.tiling.cloud import TiledCloud
 from planish.points.tiling.workers import Workers
@@ -85,6 +86,38 @@ def estimate(
     for name in ("move", "normal"):
         estimates[name] = frame.local(cloud.xyz, estimates[name])
     return estimates
+
+
+def estimate_normals(
+    points: Any, *, threads: int | None = None, progress: Progress = no_progress
+) -> Array:
+    """Unit normals (N, 3) that point upwards, from plane fits. A row without a point gets 0."""
+    cloud, frame, _ = _opened(points)
+    options = Options(sensor="unknown")
+    found = estimates_of(cloud, frame, PlaneFit(), options, threads, progress, Wanted())
+    normals = frame.local(cloud.xyz, found["normal"])
+    return np.where(normals[:, 2:] < 0, -normals, normals).astype(np.float32, copy=False)
+
+
+def find_outliers(
+    points: Any,
+    *,
+    threshold: float = Options.outlier_threshold,
+    sensor: str = "unknown",
+    classes: Collection[int] | None = None,
+    threads: int | None = None,
+    progress: Progress = no_progress,
+) -> Array:
+    """A mask (N,) of the points whose probability of being an outlier is over `threshold`.
+
+    With a `sensor`, or "auto", it also finds flying pixels and snow among the sensor's rays.
+    """
+    options = Options(outliers="mark", outlier_threshold=threshold, sensor=sensor, classes=classes)
+    cloud, frame, _ = _opened(points)
+    found = estimates_of(
+        cloud, frame, PlaneFit(), options, threads, progress, Wanted(outliers=True)
+    )
+    return found["stray"] > threshold
 
 
 def estimates_of(

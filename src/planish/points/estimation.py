@@ -20,6 +20,7 @@ from planish.points.denoiser import GraphModel
 from planish.points.model.estimate import ESTIMATE, FEWEST, Adapter, Model
 from planish.points.model.prior import PriorHistogram
 from planish.points.model.sensors import Sensor
+from planish.points.planes import PlaneFit
 from planish.points.tiling.cloud import TiledCloud
 
 _HEAVY = 0.35  # spacings of noise, below which a second network gains nothing and loses relief
@@ -64,11 +65,12 @@ def estimate_cloud(
     first, *others = (each.capture for each in files)
     sensor = first.sensor if all(c.sensor == first.sensor for c in others) else Sensor.UNKNOWN
     find_outliers = wanted.outliers and model.finds_outliers
+    moves = not isinstance(model, PlaneFit)
     if not any(wanted) and all(each.mesh and each.mesh.is_modelled for each in (first, *others)):
         model = _Still(model)
-    if first.camera:
+    if moves and first.camera:
         model = InDisparity(model, first.camera)
-    if cloud.has_context:
+    if moves and cloud.has_context:
         model = ByClass(model, find_outliers, wanted.held_points)
 
     cloud.partition(model, frame.metric, progress)
@@ -78,14 +80,14 @@ def estimate_cloud(
     if not cloud.has_enough:
         return noise
 
-    if noise is None and sensor in UNIFORM:
+    if moves and noise is None and sensor in UNIFORM:
         noise = sensor_noise(sensor, cloud.map(partial(scatter, sensor), 0, len(cloud)))
     if noise is not None:
         cloud.revise(partial(bound_moves, noise), 0, len(cloud))
     if find_outliers and sensor not in (Sensor.SPINNING, Sensor.DEPTH_CAMERA):
-        _score_by_density(cloud, frame)
+        _score_by_density(cloud, frame, any_ground=not moves)
     for capture, start, stop in files:
-        if capture.mesh:
+        if moves and capture.mesh:
             cloud.revise(capture.mesh.revise, start, stop, size=stop - start)
         if find_outliers and capture.stations is not None:
             cloud.revise(partial(_score_by_rays, capture), start, stop)
@@ -108,18 +110,25 @@ def _run_passes(cloud: TiledCloud, model: Model) -> None:
 def _seen(frame: Frame, points: Array, estimates: Array) -> tuple[Array, Array, Array]:
     """The rows that the model saw, their points in the metric frame, and their estimates."""
     rows = np.flatnonzero(~np.isnan(estimates["noise"]))
+    if len(rows) == len(points):
+        return rows, frame.metric(points), estimates
     return rows, frame.metric(points.take(rows, 0)), estimates.take(rows)
 
 
-def _score_by_density(cloud: TiledCloud, frame: Frame) -> None:
-    """Raise the outlier probability by what only the whole cloud shows. Surveyed ground is none."""
+def _score_by_density(cloud: TiledCloud, frame: Frame, any_ground: bool) -> None:
+    """Raise the outlier probability by what only the whole cloud shows.
+
+    The ground of an airborne survey is no outlier, nor with `any_ground` is that of other clouds.
+    """
     chunks = cloud.map(lambda xyz, _, found: _seen(frame, xyz, found)[1:], 0, len(cloud))
-    score = outliers.density_scorer(chunks)
+    score = outliers.density_scorer(chunks, cloud.pool)
 
     def revise(points: Array, context: Array, estimates: Array) -> None:
         rows, points, found = _seen(frame, points, estimates)
         estimates["stray"][rows] = score(points, found)
-        ground = (context["sensor"] == Sensor.AIRBORNE) & (context["group"] == GROUND)
+        ground = (context["group"] == GROUND) & (
+            any_ground | (context["sensor"] == Sensor.AIRBORNE)
+        )
         estimates["stray"][ground] = 0
 
     cloud.revise(revise, 0, len(cloud))

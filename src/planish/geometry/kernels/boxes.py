@@ -17,20 +17,25 @@ from planish.core.simd import LANES, load, maximum
 _ROWS, _HIGH = 6, 3
 
 
-@kernel
 def boxes_around(items: Array, corners: int) -> tuple[Array, Array]:
     """Build the BVH over `items` [item, axis, corner], of which the first `corners` in all count.
 
     Returns the boxes [node, row, lane] and the first node of each level, from the lowest level to
     the root, followed by the number of nodes. A lane without a child has an empty box.
     """
-    count, width = len(items), items.shape[2]
-    starts = [0]
+    count, starts = len(items), [0]
     while len(starts) == 1 or count > 1:
         count = (count + LANES - 1) // LANES
         starts.append(starts[-1] + count)
-    boxes = np.full((starts[-1], _ROWS, LANES), np.inf)
+    boxes, levels = np.full((starts[-1], _ROWS, LANES), np.inf), np.array(starts)
     boxes[:, _HIGH:] = -np.inf
+    _fill(items, corners, levels, boxes)
+    return boxes, levels
+
+
+@kernel
+def _fill(items: Array, corners: int, starts: Array, boxes: Array) -> None:
+    width = items.shape[2]
     for item in range(len(items)):
         for axis in range(3):
             low, high = np.inf, -np.inf
@@ -45,7 +50,6 @@ def boxes_around(items: Array, corners: int) -> tuple[Array, Array]:
                 for lane in range(LANES):
                     low, high = boxes[below, axis, lane], boxes[below, _HIGH + axis, lane]
                     _grow(boxes, node, child % LANES, axis, low, high)
-    return boxes, np.array(starts)
 
 
 @inline

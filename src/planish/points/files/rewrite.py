@@ -93,7 +93,7 @@ def rewrite(
         notes.append(f"the chosen classes have too few points to denoise. The file has {present}")
     elif not enough:
         notes.append(f"with under {FEWEST} distinct points to go by, none is moved")
-    elif editor.steps is not None and noise < editor.steps[2] * frame.up:
+    elif options.strength and editor.steps is not None and noise < editor.steps[2] * frame.up:
         notes.append(
             f"moves snap to the file's grid of {editor.steps[2]:g}, coarser than the noise"
         )

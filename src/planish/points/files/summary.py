@@ -72,15 +72,20 @@ class Summary:
         noise = length(self.noise, self.unit)
         if self.sensor_noise is not None:
             noise += f"; the sensor's is taken as {length(self.sensor_noise, self.unit)}"
-        return [
-            ("points", f"{self.points:,}"),
-            ("sensor", f"{self.sensor} ({self.sensor_evidence})"),
-            ("spacing", length(self.spacing, self.unit)),
-            ("noise", noise),
+        sensor = f"{self.sensor} ({self.sensor_evidence})"
+        moving = self.provenance["options"]["strength"] > 0
+        movement = [
             ("moved", "{} typically, 95 % under {}, at most {}".format(*moves)),
             *_count("held back", self.held_back, " by --max-move"),
             *[("not moved", held)] * bool(held),
             *(each.entry(self.unit) for each in self.classes if self.classes[1:] or each.code),
+        ]
+        return [
+            ("points", f"{self.points:,}"),
+            *[("sensor", sensor)] * (moving or self.sensor != "unknown"),
+            ("spacing", length(self.spacing, self.unit)),
+            ("noise", noise),
+            *movement * moving,
             *_count("outliers", self.outliers),
             *[("written", f"{self.written:,}")] * (self.written != self.points),
             *(("note", note) for note in self.notes),
