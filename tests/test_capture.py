@@ -177,6 +177,19 @@ def test_a_return_that_its_pulse_went_past_stays_unless_it_is_classified():
     assert np.array_equal(stays, early & (cloud.fields["classification"] == 1))
 
 
+def test_vegetation_goes_through_the_network_only_for_what_is_asked_of_it(tmp_path, monkeypatch):
+    seen, estimate = [], GraphModel.estimate
+    monkeypatch.setattr(
+        GraphModel, "estimate", lambda *given: seen.append(len(given[1])) or estimate(*given)
+    )
+    planish.write(tmp_path / "a.laz", Cloud(wavy(900), {"classification": np.tile([2, 5, 5], 300)}))
+    plain = planish.denoise_file(tmp_path / "a.laz", tmp_path / "b.laz")
+    assert seen == [300]
+    full = planish.denoise_file(tmp_path / "a.laz", tmp_path / "c.laz", add=["noise"])
+    assert seen == [300, 300, 600] and plain.entries() == full.entries()
+    assert (planish.read(tmp_path / "c.laz").fields["noise"] > 0).all()
+
+
 def test_a_surface_rougher_than_the_stated_noise_is_smoothed_by_the_wiener_gain():
     free, bound = (planish.estimate(wavy(), noise=each) for each in (None, 0.0015))
     gains = np.linalg.norm(bound["move"], axis=1) / (np.linalg.norm(free["move"], axis=1) + 1e-30)

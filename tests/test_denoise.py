@@ -9,6 +9,7 @@ import planish
 from planish.geometry import neighbours
 from planish.points.denoiser import GraphModel
 from planish.points.tiling import cloud as tiled
+from planish.points.tiling import index
 from planish.simulation import solids, tripod
 
 from conftest import error, shared, wavy
@@ -192,6 +193,7 @@ def test_tiles_leave_no_seam(monkeypatch):
     points = rng.permutation(np.vstack([points, points[:300], np.full((9, 3), np.nan)]))
     whole = planish.denoise(points)
     monkeypatch.setattr(tiled, "_CHUNK", 7000)
+    monkeypatch.setattr(index, "_LEAVES_AT_ONCE", 512)
     monkeypatch.setattr(GraphModel, "whole", 12_000)
     monkeypatch.setattr(GraphModel, "tile", 12_000)
     in_tiles = planish.denoise(points)

@@ -9,8 +9,11 @@ from pathlib import Path
 import pytest
 
 import planish
-from planish.cli import sample
+from planish.cli import precompile, sample
 from planish.core.files import check_output
+from planish.core.jit import arguments_of
+
+from conftest import wavy
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, links and a shell")
 
@@ -106,3 +109,9 @@ def test_all_names_import_without_the_extra_for_photos(monkeypatch):
     exec("from planish import *", names)
     with pytest.raises(planish.MissingExtraError, match="extra 'photos'"):
         names["reconstruct"]("photos")
+
+
+def test_the_kernels_are_precompiled_for_the_types_that_they_are_called_with():
+    planish.denoise(wavy(500))
+    for kernel, types in precompile.KERNELS.items():
+        assert arguments_of(types) in kernel.signatures

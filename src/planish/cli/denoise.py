@@ -104,9 +104,12 @@ def numbers(text: str) -> list[int]:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from planish.cli.precompile import precompiling
+    from planish.core.threads import thread_count
     from planish.points.loading import load_model
 
-    return run_files(arguments, lambda: load_model(arguments.model, arguments.device))
+    with precompiling(1 if arguments.device == "cuda" else thread_count(arguments.threads)):
+        return run_files(arguments, lambda: load_model(arguments.model, arguments.device))
 
 
 def run_files(arguments: argparse.Namespace, load: "Callable[[], Model]") -> int:

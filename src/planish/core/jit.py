@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
+from numba.core.sigutils import normalize_signature
 from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -46,6 +47,19 @@ def inline(function: F) -> F:
     take a third of the time to compile.
     """
     return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def arguments_of(types: str) -> tuple[Any, ...]:
+    """Such as "f4[::1], i8", in the form under which a call looks its kernel up."""
+    return tuple(normalize_signature(f"({types},)")[0])
+
+
+def is_missing_from_cache(compiled: Any) -> bool:
+    """Whether a kernel has a cache on disk, and no code in it."""
+    with suppress(OSError):
+        own = compiled._cache
+        return isinstance(own, _KernelCache) and not own._cache_file._load_index()
+    return False
 
 
 class _KernelCache(FunctionCache):
