@@ -11,37 +11,64 @@ import torch
 from common import PLANISH, command, survey, table, wall
 
 import planish
+from planish.core.arrays import unit
 from planish.core.threads import ThreadPool, one_torch_thread
+from planish.geometry import neighbours
 from planish.points.backends.tensors import TensorBackend
 from planish.points.evaluation import measures
 from planish.points.training.backend import GradientBackend
 from planish.points.training.crops import Crops
 from planish.points.training.loss import crop_loss
-from planish.simulation import solids
+from planish.simulation import solids, tripod
 
 
 def commands(cloud, folder):
     source, result, page = (Path(folder, name) for name in ("in.laz", "out.laz", "page.html"))
     planish.write(source, cloud)
-    denoise = partial(command, *PLANISH, "denoise", source, "-o", result)
+    denoise = partial(command, *PLANISH, "denoise", source, "-o", result, "--overwrite")
     pdal = partial(command, "pdal", "translate", source, result)
     yield "`denoise`", denoise(), "PDAL, copying", pdal()
     yield "`denoise --model fast`", denoise("--model", "fast"), "", None
-    yield "`--outliers mark`", denoise("--outliers", "mark"), "PDAL", pdal("outlier")
-    yield "`--add normals`", denoise("--add", "normals"), "PDAL", pdal("normal")
+    yield "`--outliers mark`", denoise("--outliers", "mark"), "", None
+    yield "`--add normals`", denoise("--add", "normals"), "", None
+    for name, stage in (("outliers", "outlier"), ("normals", "normal")):
+        alone = command(*PLANISH, name, source, "-o", result, "--overwrite")
+        yield f"`{name}`", alone, "PDAL", pdal(stage)
     yield "`--report`", denoise("--report", page), "", None
     yield "`info`", command(*PLANISH, "info", source), "PDAL", command("pdal", "info", source)
 
 
-def estimates(points):
-    def normals_and_outliers():
-        cloud = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points))
-        cloud.estimate_normals()
-        cloud.remove_statistical_outlier(20, 2)
+def in_open3d(points):
+    return open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points))
 
+
+def estimates(points):
+    def normals():
+        in_open3d(points).estimate_normals()
+
+    def outliers():
+        in_open3d(points).remove_statistical_outlier(20, 2)
+
+    yield "`estimate_normals`", partial(planish.estimate_normals, points), "Open3D", normals
+    yield "`find_outliers`", partial(planish.find_outliers, points), "Open3D", outliers
     for model in ("default", "fast"):
-        ours = partial(planish.estimate, points, model)
-        yield f"`estimate`, {model}", ours, "Open3D normals and outliers", normals_and_outliers
+        yield f"`estimate`, {model}", partial(planish.estimate, points, model), "", None
+
+
+def normal_errors():
+    """The mean angle in degrees on the simulated scan, against the gradient of its distance."""
+    clean, rays = tripod.scan(40_000)
+    outside, spacing = clean - 1e-5 * rays, neighbours.spacing(clean)
+    rises = [
+        tripod.distance(outside + step) - tripod.distance(outside) for step in 1e-8 * np.eye(3)
+    ]
+    truth, rng = unit(np.column_stack(rises)), np.random.default_rng(0)
+    for noise in (0, 0.2, 0.5, 1):
+        points = clean + rays * rng.normal(0, noise * spacing, (len(clean), 1))
+        (peer := in_open3d(points)).estimate_normals()
+        found = planish.estimate_normals(points), planish.estimate(points)["normal"], peer.normals
+        cosines = (np.abs((truth * normals).sum(1)).clip(0, 1) for normals in found)
+        yield [noise, *(f"{np.degrees(np.arccos(each)).mean():.2f}" for each in cosines)]
 
 
 def scores(count):
@@ -93,4 +120,5 @@ with tempfile.TemporaryDirectory() as folder:
     small, large = list(column(10_000, folder)), column(500_000, folder)
     rows = ([*a, b[2]] for a, b in zip(small, large, strict=True))
     table(["planish / peer", "peer", "10,000 points", "500,000"], rows)
+table(["noise, spacings", "`estimate_normals`", "`estimate`", "Open3D"], normal_errors())
 print("\nThe gradient of three crops: {:.3f} s, or {:.3f} s in plain PyTorch".format(*training()))

@@ -46,7 +46,7 @@ def test_a_file_in_many_parts_is_the_same_for_any_number_of_threads(suffix, tmp_
     classes = {"classification": np.random.default_rng(0).choice([2, 2, 5, 6], 4000)}
     planish.write(tmp_path / "a.laz", planish.Cloud(wavy(4000) * 30, classes))
     for owner, name, size in (
-        *((chunking, "CHUNK", 1100), (tiled, "_CHUNK", 700), (threads, "_BLOCK", 300)),
+        *((chunking, "CHUNK", 1100), (tiled, "_CHUNK", 700), (threads, "_BLOCK", 320)),
         *((GraphModel, "whole", 1500), (GraphModel, "tile", 1500), (index, "_LEAVES_AT_ONCE", 32)),
     ):
         monkeypatch.setattr(owner, name, size)

@@ -18,7 +18,9 @@ A = TypeVar("A")
 B = TypeVar("B")
 
 _MIN_SLICE, _MAX_SLICE = 256, 8192  # rows
-_BLOCK = 1 << 14  # rows that stay in a core's cache from one of NumPy's operations to the next
+# Rows that stay in a core's cache from one of NumPy's operations to the next. Callers rely on its
+# being a multiple of the SIMD lanes.
+_BLOCK = 1 << 14
 
 
 def thread_count(asked: int | None) -> int:
