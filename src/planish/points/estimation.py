@@ -65,7 +65,7 @@ def estimate_cloud(
     first, *others = (each.capture for each in files)
     sensor = first.sensor if all(c.sensor == first.sensor for c in others) else Sensor.UNKNOWN
     find_outliers = wanted.outliers and model.finds_outliers
-    moves = not isinstance(model, PlaneFit)
+    moves = not isinstance(model, PlaneFit)  # without them, most of what follows is needless
     if not any(wanted) and all(each.mesh and each.mesh.is_modelled for each in (first, *others)):
         model = _Still(model)
     if moves and first.camera:
@@ -126,10 +126,8 @@ def _score_by_density(cloud: TiledCloud, frame: Frame, any_ground: bool) -> None
     def revise(points: Array, context: Array, estimates: Array) -> None:
         rows, points, found = _seen(frame, points, estimates)
         estimates["stray"][rows] = score(points, found)
-        ground = (context["group"] == GROUND) & (
-            any_ground | (context["sensor"] == Sensor.AIRBORNE)
-        )
-        estimates["stray"][ground] = 0
+        trusted = any_ground | (context["sensor"] == Sensor.AIRBORNE)
+        estimates["stray"][trusted & (context["group"] == GROUND)] = 0
 
     cloud.revise(revise, 0, len(cloud))
 

@@ -51,8 +51,9 @@ def _by_lazrs(
     )
     record = Vlr(*LASZIP, laz_vlr.record_data(), b"lazrs")
     file.write(container.with_vlr(record).before_points())
-    kind = lazrs.ParLasZipCompressor if may_use_pool(threads) else lazrs.LasZipCompressor
-    compressor = kind(file, laz_vlr)
+    # With chunks of variable size the serial one adds an empty chunk, and threads must not show.
+    parallel = may_use_pool() and (threads > 1 or variable)
+    compressor = (lazrs.ParLasZipCompressor if parallel else lazrs.LasZipCompressor)(file, laz_vlr)
     least = batch_bytes(threads, point_format.size)
     if variable:  # its chunks differ in size, so that threads need several each
         _feed(compressor, compressor.compress_chunks, _batches(chunks, 2 * least))

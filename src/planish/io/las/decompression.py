@@ -59,7 +59,7 @@ def decompressor(
         )
     if compressor == _LAYERED:
         _check_layers(file, container, table, sum(_LAYERS.get(kind, n) for kind, n in items))
-    parallel = may_use_pool(threads) and largest * size <= _LARGEST_CHUNK
+    parallel = threads > 1 and may_use_pool() and largest * size <= _LARGEST_CHUNK
     file.seek(container["point_data_offset"])
     kind = lazrs.ParLasZipDecompressor if parallel else lazrs.LasZipDecompressor
     most = sum(points for points, _ in table)

@@ -8,12 +8,12 @@ _LAZ_CHUNK = 50_000  # points that one thread takes, in nearly all files
 _LARGEST_BATCH = 1 << 27  # bytes
 
 
-def may_use_pool(threads: int) -> bool:
+def may_use_pool() -> bool:
     """A forked process inherits lazrs's pool without its threads."""
     # The parent may also have started the pool through laspy, without importing this module.
     child = multiprocessing.parent_process() is not None
     forked = child and multiprocessing.get_start_method(allow_none=True) == "fork"
-    return threads > 1 and os.getpid() == _IMPORTED_BY and not forked
+    return os.getpid() == _IMPORTED_BY and not forked
 
 
 def batch_bytes(threads: int, record_length: int) -> int:

@@ -28,9 +28,8 @@ from planish.points.tiling.workers import Workers
 MOST = 2_000_000_000  # rows are counted in 32 bits
 _CHUNK = 1 << 19
 _AT_ONCE = 8  # chunks or tiles in parallel, which bounds their memory
-_SAMPLE = 100_000  # points, or up to twice as many
-_SAMPLE_PER_TILE = 5000  # at most. With 1000, the tiles' sizes differ by 3 %
-_SAMPLE_FOR_TILES = 500_000
+# Points that are sampled: for the cloud's frame, for its partition, and of those for each tile.
+_SAMPLE, _SAMPLE_FOR_TILES, _SAMPLE_PER_TILE = 100_000, 500_000, 5000
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -133,10 +132,8 @@ class TiledCloud(ExitStack):
     ) -> None:
         """Cut the points, as `metric` maps them, into tiles of the size that `model` takes."""
         self._progress = progress
-        partition, grouped = (
-            self._partition(model, metric),
-            (self._spool(XYZ), self._spool(CONTEXT)),
-        )
+        partition = self._partition(model, metric)
+        grouped = self._spool(XYZ), self._spool(CONTEXT)
         with closing(grouped[0]), closing(grouped[1]):
             borders = self._group(partition, metric, grouped)
             filled = np.flatnonzero(np.diff(borders).any(0))
@@ -227,9 +224,8 @@ class TiledCloud(ExitStack):
         some = _thinned(sample, max(_SAMPLE_PER_TILE * len(self) // model.tile, _SAMPLE))
         kept = metric(some.take(distinct(some)[0], 0))
         count = len(kept) / max(len(some), 1) * len(sample) / self._sample.share
-        return Partition(
-            cuts(kept, 1 if count <= model.whole else int(np.ceil(count / model.tile)))
-        )
+        tiles = 1 if count <= model.whole else int(np.ceil(count / model.tile))
+        return Partition(cuts(kept, tiles))
 
     def _group(
         self, partition: Partition, metric: Callable[[Array], Array], grouped: tuple[Spool, Spool]
