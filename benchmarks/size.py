@@ -19,6 +19,7 @@ import numpy as np
 from common import MODELS, table, timed
 
 import planish
+from planish.core.allocator import share_one_arena
 from planish.points.denoiser import GraphModel
 from planish.points.model.estimate import ESTIMATE
 
@@ -56,7 +57,8 @@ def stub(model, points, *_):
 
 def prepare(folder, threads, model):
     """Start a process of its own, and load its kernels. `model` is None for the stub."""
-    os.environ["RAYON_NUM_THREADS"] = str(threads)
+    os.environ["RAYON_NUM_THREADS"] = str(threads)  # these two as in the command
+    share_one_arena()
     if model is None:
         GraphModel.estimate = stub
     sizes = GraphModel.whole, GraphModel.tile

@@ -114,6 +114,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def run_files(arguments: argparse.Namespace, load: "Callable[[], Model]") -> int:
     """Those `Options` that are not among the `arguments` have their defaults."""
+    from planish.core.allocator import share_one_arena
     from planish.core.threads import thread_count
     from planish.points.files.batch import into_folder, run_group
     from planish.points.files.denoise import Job
@@ -121,6 +122,7 @@ def run_files(arguments: argparse.Namespace, load: "Callable[[], Model]") -> int
     from planish.points.options import Options
     from planish.points.tiling.workers import Workers
 
+    share_one_arena()
     if any(path.suffix.lower() in (".las", ".laz") for path in arguments.inputs):
         _import_laspy_alone()
     names = {each.name for each in fields(Options)}

@@ -11,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from planish.core.allocator import release_freed_memory
 from planish.core.arrays import Array
 from planish.core.errors import InputError
 from planish.core.progress import Progress, no_progress
@@ -166,6 +167,8 @@ class TiledCloud(ExitStack):
             self._estimates.scatter(self._runs(tile), estimates.take(places))
             return len(places)
 
+        if self._folder:
+            release_freed_memory()
         self._progress(stage, done := 0, len(self))
         for count in self.in_parallel(store, estimated(), most=2):
             self._progress(stage, done := done + count, len(self))

@@ -1,6 +1,7 @@
 """The distinct points of all tiles under one search tree, which gives each tile its overlap."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -56,9 +57,12 @@ class _SpooledBvh(Bvh):
         self._levels = np.append(0, boxes.size + levels)
         boxes.append(nodes)
 
-    def forget(self) -> None:
-        """Map the spools anew, which lets go of the pages that searches have touched."""
+    @contextmanager
+    def mapped(self) -> Iterator[Bvh]:
+        """It can be searched within the block, whose end lets go of the pages that were touched."""
         self.leaves, self._boxes = (spool.view() for spool in self._spools)
+        yield self
+        del self.leaves, self._boxes
 
 
 class TileIndex:
@@ -97,38 +101,30 @@ class TileIndex:
         self._added.append(self._places.size)
         self._cells.append(cell)
 
-    def _tiles(self) -> Iterator[tuple[Bvh, int, int]]:
-        """The tree, without the last tile's memory, and each tile's range of rows."""
-        for start, stop in pairwise(self._starts):
-            self._tree.forget()
-            yield self._tree, start, stop
-        self._tree.forget()
-
     def with_overlap(self, hops: int, most: int, pool: ThreadPool) -> Iterator[Tile]:
         """Each tile's points, then those within `hops` of them, which stop growing past `most`.
 
         Counting hops rather than distance gives sparse and dense parts the context that each needs.
         """
-        for (tree, start, stop), cell in zip(self._tiles(), self._cells, strict=True):
-            leaves = tree.leaves[start // LANES : -(-stop // LANES)]
-            own = leaves.transpose(0, 2, 1).reshape(-1, 3)[start % LANES :][: stop - start]
-            frontier = start + _near_border(own, cell, first=-start % _RUN)
-            overlap = frontier[:0]
-            for _ in range(hops):
-                found = tree.nearest(tree.points(frontier), _NEIGHBOURS + 1, pool=pool)[0]
-                found = np.sort(found[(found >= stop) | ((0 <= found) & (found < start))])
-                found = found[np.diff(found, prepend=-1) > 0]
-                frontier = np.setdiff1d(found, overlap, assume_unique=True)
-                overlap = np.concatenate([overlap, frontier])
-                if len(overlap) > most:
-                    break
+
+        def grown(start: int, stop: int, cell: Array) -> Tile:
+            with self._tree.mapped() as tree:
+                leaves = tree.leaves[start // LANES : -(-stop // LANES)]
+                own = leaves.transpose(0, 2, 1).reshape(-1, 3)[start % LANES :][: stop - start]
+                frontier = start + _near_border(own, cell, first=-start % _RUN)
+                overlap = _overlap(tree, frontier, range(start, stop), hops, most, pool)
+                points = np.concatenate([own, tree.points(overlap)])
             rows = np.concatenate([np.arange(start, stop), overlap])
-            context = self._contexts.view().take(rows) if self._contexts.size else None
-            yield Tile(np.concatenate([own, tree.points(overlap)]), context)
+            return Tile(points, self._contexts.view().take(rows) if self._contexts.size else None)
+
+        return map(grown, self._starts, self._starts[1:], self._cells)
 
     def spacing(self, pool: ThreadPool) -> float:
         """The median distance to the nearest other point."""
-        gaps = [_gaps(*tile, pool) for tile in self._tiles()]
+        gaps = []
+        for start, stop in pairwise(self._starts):
+            with self._tree.mapped() as tree:
+                gaps.append(_gaps(tree, start, stop, pool))
         return float(np.median(np.concatenate(gaps)))
 
     def places(self, tile: int) -> Array:
@@ -152,6 +148,22 @@ class SingleTile:
 
     def places(self, tile: int) -> Array:
         return self._places
+
+
+def _overlap(
+    tree: Bvh, frontier: Array, own: range, hops: int, most: int, pool: ThreadPool
+) -> Array:
+    """The rows outside `own` that a breadth-first search reaches from those of `frontier`."""
+    overlap = frontier[:0]
+    for _ in range(hops):
+        found = tree.nearest(tree.points(frontier), _NEIGHBOURS + 1, pool=pool)[0]
+        found = np.sort(found[(found >= own.stop) | ((0 <= found) & (found < own.start))])
+        found = found[np.diff(found, prepend=-1) > 0]
+        frontier = np.setdiff1d(found, overlap, assume_unique=True)
+        overlap = np.concatenate([overlap, frontier])
+        if len(overlap) > most:
+            break
+    return overlap
 
 
 def _gaps(tree: Bvh, start: int, stop: int, pool: ThreadPool) -> Array:

@@ -1,0 +1,20 @@
+"""Keeping glibc's allocator from holding freed memory. With another, these do nothing."""
+
+import ctypes
+import sys
+
+_M_ARENA_MAX = -8  # in malloc.h
+
+
+def share_one_arena() -> None:
+    """For the whole process. Otherwise each thread holds up to 64 MB that it has freed."""
+    _call("mallopt", _M_ARENA_MAX, 1)
+
+
+def release_freed_memory() -> None:
+    _call("malloc_trim", 0)
+
+
+def _call(name: str, *arguments: int) -> None:
+    if sys.platform == "linux" and (function := getattr(ctypes.CDLL(None), name, None)):
+        function(*arguments)
