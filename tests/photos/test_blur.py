@@ -15,7 +15,9 @@ from planish.photos.restore.deblurrer import deblurrer_input
 from planish.photos.restore.deconvolution import Deconvolver, from_light, to_light
 from planish.photos.restore.evidence import weigh
 from planish.photos.restore.motion_estimator import is_still, refined, unblurred
+from planish.photos.restore.sharpness import is_plainly_sharp
 from planish.photos.restore.tiles import Tiles
+from planish.photos.simulation.degradation import SimulatedPsf
 from planish.photos.simulation.sensor import Sensor
 from planish.photos.simulation.shake import Shake
 from planish.photos.training.photos import blur_of
@@ -65,6 +67,15 @@ def test_the_tiles_blur_as_a_turning_camera_does(seed):
     blur, inner = blur_of(shake, SIZE), np.s_[:, 40:-40, 40:-40]
     error = (Deconvolver(blur).blurred(as_tensor(sharp)) - exact)[inner].std()
     assert error < 0.15 * (as_tensor(sharp) - exact)[inner].std()
+
+
+@pytest.mark.parametrize("angle", [0, 0.4, 2.2])
+def test_a_repeated_pattern_is_plainly_sharp_and_a_short_noisy_streak_is_not(angle):
+    rng, sharp = np.random.default_rng(0), np.tile(leaves(1)[100:150, 100:140], (6, 10, 1))
+    streak = SimulatedPsf(np.outer(np.linspace(-2.5, 2.5, 20), (np.cos(angle), np.sin(angle))))
+    sensor = Sensor(sharpening=0.5)
+    assert is_plainly_sharp(sensor.photo(sharp, lambda light: light, rng))
+    assert not is_plainly_sharp(sensor.photo(sharp, streak.blur, rng))
 
 
 def test_a_path_with_roll_is_found_blindly_and_better_from_a_guide():

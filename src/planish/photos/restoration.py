@@ -19,6 +19,7 @@ from planish.photos.restore.deblurrer import decoder_input
 from planish.photos.restore.hypotheses import fine_hypothesis
 from planish.photos.restore.motion_estimator import refined
 from planish.photos.restore.psf_estimator import middle
+from planish.photos.restore.sharpness import is_plainly_sharp
 
 _MAX_SIDE = 2048  # the longer side at which blur is undone
 _MAX_STREAK, _MAX_SOFTNESS = 40, 1.0  # pixels of blur beyond which a larger size shows nothing more
@@ -109,8 +110,10 @@ def at_best_size(model: PhotoModel, photo: Photo, first: Estimate) -> Estimate:
 
 def _again(model: PhotoModel, larger: Array, first: Estimate) -> Estimate:
     if not first.share:  # a shake may be too small to show at the working size
+        if not model.judge or is_plainly_sharp(larger):
+            return first
         streak = model.psf_estimator.estimate(middle(larger))
-        if not (model.judge and (hypothesis := fine_hypothesis(larger, streak))):
+        if not (hypothesis := fine_hypothesis(larger, streak)):
             return first
         fine = judged(hypothesis, model.judge.verdict(hypothesis.features))
         return fine if fine.share else first

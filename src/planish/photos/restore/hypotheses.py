@@ -11,6 +11,7 @@ from planish.photos.restore.deconvolution import CAMERA_GAMMA
 from planish.photos.restore.evidence import ASSUMED_GAMMA, FAVOURED_GAMMA, weigh
 from planish.photos.restore.motion_estimator import COARSEST_SIDE, is_still, refined, unblurred
 from planish.photos.restore.psf_estimator import PsfEstimator
+from planish.photos.restore.sharpness import is_plainly_sharp
 
 PATH_CONFIDENCE = 0.7  # what the deblurrer is told of a path, which has no probability of its own
 # The gammas and the coarsest sides to start from. The alternation is chaotic, so a second start
@@ -37,7 +38,7 @@ class Hypothesis:
 
 def hypotheses(estimator: PsfEstimator, photo: Array) -> Iterator[Hypothesis]:
     """A straight streak, and then paths from several starts, for [H, W, 3] bytes. None if sharp."""
-    if (photo == photo[0, 0]).all():
+    if is_plainly_sharp(photo) or (photo == photo[0, 0]).all():
         return
     size, streak = _size(photo), estimator.estimate(photo)
     if not streak[0].is_sharp:
