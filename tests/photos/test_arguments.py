@@ -14,7 +14,7 @@ from staged import need_dinov2
 @pytest.fixture(autouse=True)
 def no_work(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("planish.photos.api.run_frontend", lambda *_: pytest.fail("the work began"))
+    monkeypatch.setattr("planish.photos.api.load_photos", lambda *_: pytest.fail("the work began"))
 
 
 def reconstruct(**options):

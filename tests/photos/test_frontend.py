@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from planish.photos.features.tracks import build_tracks
+from planish.photos.features.correspondences import find_correspondences
 from planish.photos.frontend import run_frontend
 from planish.photos.inference import load_inference
 from planish.photos.input.photo_set import PhotoSet
@@ -60,7 +60,7 @@ def test_sift_ties_a_turned_and_zoomed_view_that_the_learned_descriptors_miss(in
     views = run_frontend(
         PhotoSet.of([image, cv2.warpAffine(image, warp, (320, 320))]), inference, 2
     )
-    tracks, pairs = build_tracks(views.features, 1, lambda done, total: None)
+    tracks, pairs, _ = find_correspondences(views.features, 1, lambda done, total: None)
     assert len(pairs) == 1
     before, after = (tracks.pixels[rows] for rows in tracks.correspondences(0, 1))
     errors = np.linalg.norm(before @ warp[:, :2].T + warp[:, 2] - after, axis=1)

@@ -4,13 +4,11 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
-import torch
-from torch.nn import functional
 
+from planish.core.arrays import unit
 from planish.core.threads import ThreadPool
 from planish.photos.features.retrieval import candidate_pairs
 from planish.photos.features.tracks import ImagePair, Tracks
-from planish.photos.features.view_features import ViewFeatures
 from planish.photos.input.intrinsics import IntrinsicsPrior
 from planish.photos.sfm.cameras import structure_from_motion
 from planish.photos.training.descriptors import back_project
@@ -18,17 +16,11 @@ from planish.photos.training.descriptors import back_project
 from staged import walk
 
 
-def features_of(image, fine=None, coarse=None):
-    return ViewFeatures(image, fine, None, coarse, torch.ones(2, 4, 4))
-
-
 def test_retrieval_pairs_each_view_with_those_that_overlap_it():
     count, rng = 40, np.random.default_rng(0)
     # Each view shows 16 words of a ring, and the views are given in a random order.
-    ring = functional.normalize(torch.from_numpy(rng.normal(size=(64, 4 * count))).float(), dim=0)
-    places = rng.permutation(count)
-    views = [features_of(None, coarse=ring.roll(-4 * int(p), 1)[:, :16, None]) for p in places]
-    pairs = candidate_pairs(views)
+    ring, places = unit(rng.normal(size=(4 * count, 64))), rng.permutation(count)
+    pairs = candidate_pairs([np.roll(ring, -4 * place, 0)[:16] for place in places])
     gaps = [min((places[a] - places[b]) % count, (places[b] - places[a]) % count) for a, b in pairs]
     assert np.bincount(gaps)[1:4].tolist() == [count] * 3 and len(pairs) < count * (count - 1) / 4
 

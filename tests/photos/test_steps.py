@@ -45,7 +45,7 @@ def home(tmp_path_factory):
 
 @pytest.fixture
 def copy(home, tmp_path, monkeypatch):
-    monkeypatch.setattr("planish.photos.api.run_frontend", lambda *_: pytest.fail("solved again"))
+    monkeypatch.setattr("planish.photos.api.load_photos", lambda *_: pytest.fail("solved again"))
     return shutil.copytree(home / "second", tmp_path / "scene")
 
 

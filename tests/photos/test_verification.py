@@ -63,7 +63,7 @@ def two_sided_object():
         x, y = ((pixels[seen[:, view], view] + 0.5) // CELL).astype(int).T
         fine[y, x] = descriptors[seen[:, view]]
         image, coarse = np.zeros((*SIZE[::-1], 3), "u1"), torch.from_numpy(fine).permute(2, 0, 1)
-        features.append(ViewFeatures(image, fine, np.zeros(fine.shape[:2]), coarse, None))
+        features.append(ViewFeatures(image, fine, np.ones(fine.shape[:2], bool), coarse, None))
     return true, tracks_of(pixels + rng.normal(0, 0.1, pixels.shape), seen), features
 
 

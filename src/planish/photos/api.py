@@ -2,35 +2,41 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from planish.core.errors import InputError, ReconstructionError
 from planish.core.files import as_path, check_output
 from planish.core.progress import Progress, check_progress, no_progress
 from planish.core.threads import one_torch_thread, thread_count
 from planish.photos.arguments import check_count, check_flags, listed_names
+from planish.photos.assembly import assembled
+from planish.photos.classical import classical_cameras, plain_views
 from planish.photos.editing import place_of
 from planish.photos.export.locking import locked
 from planish.photos.export.writer import Extras, check_room, holds_model, write_images
-from planish.photos.frontend import Frontend, run_frontend
-from planish.photos.inference import Inference, load_inference
+from planish.photos.features.ransac import poselib
 from planish.photos.input.intrinsics import checked_intrinsics
 from planish.photos.input.masks import Mask, masks_of
 from planish.photos.input.photo import Photo
 from planish.photos.input.photo_set import PhotoSet, Source, first_skips
 from planish.photos.known import KnownCameras
+from planish.photos.loading import Stages, load_photos
 from planish.photos.mesh.options import MeshOptions
 from planish.photos.mvs.quality import DEFAULT_QUALITY, magnification
 from planish.photos.networks.published import DEFAULT
-from planish.photos.pipeline import Options, solve
+from planish.photos.posing import Options
 from planish.photos.reconstruction import Reconstruction, load_reconstruction
-from planish.photos.report import write_report
 from planish.photos.view import DROPPED, View
 from planish.photos.world import Distance
 from planish.report.page import check_page
+
+if TYPE_CHECKING:
+    from planish.photos.frontend import Frontend
+    from planish.photos.inference import Inference
 
 PathLike = str | os.PathLike[str]
 
@@ -100,7 +106,18 @@ def reconstruct(
     if page:
         check_page(page, folder)
 
-    with locked(folder) if folder else nullcontext():
+    with ExitStack() as stack:
+
+        @cache
+        def networks() -> "Inference":
+            """They are loaded on first use, as importing PyTorch alone takes a second or two."""
+            from planish.photos.inference import load_inference
+
+            stack.enter_context(one_torch_thread())
+            return load_inference(model, backbone, steps, device)
+
+        if folder:
+            stack.enter_context(locked(folder))
         options = Options((), None, apart, upright, gps, cameras_only, quality)
         stored = None if resume is None else _edited(resume, dropped, options)
         earlier = {view.name: view for view in stored.views} if stored else {}
@@ -115,31 +132,42 @@ def reconstruct(
         if folder and (new or not stored):
             check_room(folder, new, found, extras, not cameras_only)
 
-        with one_torch_thread():
-            if (
-                stored
-                and (stored.has_depth or cameras_only)
-                and not (new or found or refine_cameras)
-            ):
-                result, stored.skips = stored, photo_set.skips
+        if stored and (stored.has_depth or cameras_only) and not (new or found or refine_cameras):
+            result, stored.skips = stored, photo_set.skips
+        else:
+            shipped = (model, backbone, steps) == (None, DEFAULT, None)
+            needs_loading = not (cameras_only and shipped and device in ("auto", "cpu"))
+            predicts = needs_loading and networks().backbone.predicts_geometry
+            _check_backbone(predicts, options, found)
+            stages, informed = Stages(threads, progress), partial(_informed, earlier, found)
+            loaded, skips = load_photos(photo_set, stages)
+            plain = plain_views(loaded, networks, stages) if cameras_only and not predicts else None
+            views = list(map(informed, plain or ()))
+            if views and (sfm := classical_cameras(views, loaded, options, stages)):
+                result = assembled(views, sfm, skips, options)
             else:
-                inference = load_inference(model, backbone, steps, device)
-                _check_backbone(inference, options, found)
-                frontend = run_frontend(photo_set, inference, threads, progress)
-                frontend.views = [_informed(view, earlier, found) for view in frontend.views]
+                from planish.photos.frontend import encode_photos
+                from planish.photos.pipeline import solve
+
+                frontend = encode_photos(loaded, skips, networks(), stages)
+                frontend.views = list(map(informed, frontend.views))
                 try:
-                    result = solve(frontend, inference, threads, options, progress)
+                    result = solve(frontend, networks(), threads, options, progress)
                 except ReconstructionError as error:
-                    raise _without_model(error, frontend, folder, jpeg, threads, progress) from None
-            if folder:
-                result.write(folder, extras, threads, progress)
+                    raise _without_model(error, frontend, folder, jpeg, stages) from None
+        if folder:
+            result.write(folder, extras, threads, progress)
         if page:
+            from planish.photos.report import write_report
+
             write_report(page, (folder or page).resolve().stem, result)
     return result
 
 
-def _check_backbone(inference: Inference, options: Options, masks: Mapping[str, Mask]) -> None:
-    if inference.backbone.predicts_geometry and (options.intrinsics or options.known or masks):
+def _check_backbone(predicts_geometry: bool, options: Options, masks: Mapping[str, Mask]) -> None:
+    if not predicts_geometry:
+        poselib()  # its absence is told before the work
+    elif options.intrinsics or options.known or masks:
         raise InputError(
             "Depth Anything 3 predicts its own intrinsics and poses from whole photos, and takes "
             "none, nor masks"
@@ -166,7 +194,7 @@ def _known_cameras(
     return None if path is None else KnownCameras.read(as_path(path, "cameras"), photos, refine)
 
 
-def _informed(view: View, earlier: Mapping[str, View], masks: Mapping[str, Mask]) -> View:
+def _informed(earlier: Mapping[str, View], masks: Mapping[str, Mask], view: View) -> View:
     """With its mask. A view of an earlier run is restored already, and keeps its image."""
     if old := earlier.get(view.name):
         problem = DROPPED if old.problem == DROPPED else ""
@@ -176,15 +204,16 @@ def _informed(view: View, earlier: Mapping[str, View], masks: Mapping[str, Mask]
 
 def _without_model(
     error: ReconstructionError,
-    frontend: Frontend,
+    frontend: "Frontend",
     folder: Path | None,
     jpeg: bool,
-    threads: int,
-    progress: Progress,
+    stages: Stages,
 ) -> ReconstructionError:
     """Write the restored photos alone, but never over a model, and give the error to raise."""
     sentences = [str(error), *(f"Skipped: {why}" for why in first_skips(frontend.skips))]
     if folder and not holds_model(folder):
-        write_images(folder, frontend.views, jpeg, threads, partial(progress, "writing"))
+        write_images(
+            folder, frontend.views, jpeg, stages.threads, partial(stages.progress, "writing")
+        )
         sentences.append(f"Restored photos are in {folder / 'images'}")
     return ReconstructionError(". ".join(sentences))

@@ -1,28 +1,24 @@
 """From photos to views: read, pre-deblur, encode and denoise, decode and describe."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
+from torch import Tensor
 
 from planish.core.arrays import Array
-from planish.core.errors import ReadError
 from planish.core.progress import Progress, no_progress
-from planish.core.threads import in_parallel
 from planish.photos.features.view_features import ViewFeatures
 from planish.photos.inference import Inference
-from planish.photos.input.photo import Photo
-from planish.photos.input.photo_set import PhotoSet, Skip, no_photo_error
+from planish.photos.input.photo_set import PhotoSet, Skip
+from planish.photos.loading import Loaded, Stages, load_photos
+from planish.photos.model import PhotoModel
 from planish.photos.networks.backbone import PredictedView
 from planish.photos.networks.encoder import EncoderOutput
-from planish.photos.pixels import WORKING_SIDE
 from planish.photos.predeblur import Predeblurred, predeblur
 from planish.photos.restoration import Restoration, decode, over_backdrop
 from planish.photos.view import View
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -35,57 +31,54 @@ class Frontend:
     skips: list[Skip]
 
 
-@dataclass
-class _Loaded:
-    photo: Photo
-    pixels: Array  # [H, W, 3] bytes at the working size
-    opacity: Array | None
-    deblurred: Predeblurred
-
-
 def run_frontend(
     photo_set: PhotoSet, inference: Inference, threads: int, progress: Progress = no_progress
 ) -> Frontend:
-    def stage(name: str, function: Callable[[Any], T], items: Iterable[Any], count: int) -> list[T]:
-        results = []
-        for result in in_parallel(function, items, threads):
-            results.append(result)
-            progress(name, len(results), count)
-        return results
+    stages = Stages(threads, progress)
+    return encode_photos(*load_photos(photo_set, stages), inference, stages)
 
-    results = stage(
-        "deblurring", partial(_load, inference), photo_set.photos, len(photo_set.photos)
-    )
-    skips = photo_set.skips + [result for result in results if isinstance(result, Skip)]
-    loaded = [result for result in results if isinstance(result, _Loaded)]
-    if not loaded:
-        raise no_photo_error(skips)
 
-    progress("encoding", 0, len(loaded))
-    images = [own.deblurred.image if inference.predeblur_first else own.pixels for own in loaded]
-    encoded = zip(loaded, images, inference.encode(images, threads), strict=True)
-    heads = stage("encoding", lambda own: _run_heads(inference, *own), encoded, len(loaded))
+def encode_photos(
+    loaded: Sequence[Loaded], skips: list[Skip], inference: Inference, stages: Stages
+) -> Frontend:
+    deblurred = predeblur_all(loaded, inference.model, stages)
+    stages.progress("encoding", 0, len(loaded))
+    images = [own.image for own in deblurred]
+    if not inference.predeblur_first:
+        images = [own.pixels for own in loaded]
+    encoded = zip(loaded, images, inference.encode(images, stages.threads), strict=True)
+    heads = stages.run("encoding", lambda own: _run_heads(inference, *own), encoded, len(loaded))
     views, features = map(list, zip(*heads, strict=True))
     return Frontend(views, [own.opacity for own in loaded], features, skips)
 
 
-def _load(inference: Inference, photo: Photo) -> _Loaded | Skip:
-    try:
-        pixels, opacity = photo.pixels(photo.within(WORKING_SIDE))
-    except ReadError as error:
-        return Skip(photo.file, str(error))
-    pixels = over_backdrop(pixels, opacity)
-    return _Loaded(photo, pixels, opacity, predeblur(inference.model, pixels))
+def predeblur_all(
+    loaded: Sequence[Loaded], model: PhotoModel, stages: Stages
+) -> list[Predeblurred]:
+    """Each photo keeps its result, so that its blur is sought once."""
+
+    def once(own: Loaded) -> Predeblurred:
+        if not own.deblurred:
+            own.pixels = over_backdrop(own.pixels, own.opacity)
+            own.deblurred = predeblur(model, own.pixels)
+        return own.deblurred
+
+    return stages.run("deblurring", once, loaded, len(loaded))
+
+
+def restored_view(model: PhotoModel, loaded: Loaded, hints: Tensor | None = None) -> View:
+    """Of a pre-deblurred photo. The decoder runs only with `hints` from the encoder."""
+    assert loaded.deblurred
+    preview = decode(model, loaded.pixels, loaded.deblurred, hints)
+    restoration = Restoration(model, loaded.photo, loaded.deblurred.estimate, hints, preview)
+    outcome = restoration.final.outcome
+    return View(loaded.photo, restoration.psf, preview, restoration, outcome=outcome)
 
 
 def _run_heads(
-    inference: Inference, loaded: _Loaded, image: Array, encoded: EncoderOutput
+    inference: Inference, loaded: Loaded, image: Array, encoded: EncoderOutput
 ) -> tuple[View, ViewFeatures | PredictedView]:
-    model, hints = inference.model, inference.hints(encoded)
-    preview = decode(model, loaded.pixels, loaded.deblurred, hints)
-    restoration = Restoration(model, loaded.photo, loaded.deblurred.estimate, hints, preview)
-    view = View(loaded.photo, restoration.psf, preview, restoration)
-    view.outcome = restoration.final.outcome
+    view = restored_view(inference.model, loaded, inference.hints(encoded))
     if inference.backbone.predicts_geometry:
         with torch.inference_mode():
             return view, inference.backbone.geometry(encoded)

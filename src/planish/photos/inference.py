@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -20,7 +19,7 @@ from planish.core.errors import ModelError
 from planish.core.threads import in_parallel, one_torch_thread
 from planish.photos.arguments import check_count
 from planish.photos.features.ransac import poselib
-from planish.photos.features.view_features import ViewFeatures, corner_response
+from planish.photos.features.view_features import ViewFeatures, opaque_cells
 from planish.photos.model import PhotoModel
 from planish.photos.networks.backbone import Backbone, load_backbone
 from planish.photos.networks.encoder import EncoderOutput, Latent
@@ -30,7 +29,6 @@ from planish.photos.networks.tensors import as_tensor, device_of, mixed_precisio
 T = TypeVar("T")
 
 _VIEWS_PER_GROUP = 5  # views that the denoiser sees at once
-_OPAQUE = 250  # the opacity above which a cell may hold a keypoint
 _MAX_STEPS = 1000
 
 
@@ -82,13 +80,10 @@ class Inference:
     def describe(self, image: Array, opacity: Array | None, encoded: EncoderOutput) -> ViewFeatures:
         """The descriptors of [H, W, 3] bytes, with their [H, W] opacity and their features."""
         fine = self.model.fine_descriptor(as_tensor(image)[None])[0].permute(1, 2, 0)
-        response = corner_response(image)
-        if opacity is not None:
-            of_cells = cv2.resize(opacity, response.shape[::-1], interpolation=cv2.INTER_AREA)
-            response = np.where(of_cells > _OPAQUE, response, -np.inf)
         coarse = self.model.coarse_descriptor(encoded.levels[None])[0].cpu()
         semantic = encoded.levels[-1].to("cpu", torch.float16)
-        return ViewFeatures(image, fine.contiguous().numpy(), response, coarse, semantic)
+        usable = opaque_cells(image, opacity)
+        return ViewFeatures(image, fine.contiguous().numpy(), usable, coarse, semantic)
 
 
 def load_inference(

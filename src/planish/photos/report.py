@@ -14,6 +14,7 @@ from planish.photos.input.photo_set import without_folder
 from planish.photos.mvs.depth import MEASURED
 from planish.photos.reconstruction import Reconstruction
 from planish.photos.view import View
+from planish.photos.world import gravity
 from planish.report.page import data_url, packed, write_page
 
 # What each `View.grade` means, from the best to the worst.
@@ -31,7 +32,6 @@ _OBSERVATIONS, _OBSERVATIONS_IN_VIEW = 200_000, 1500
 _PICTURES = 4  # of each view
 _PROJECTIONS = 2e7  # of points into photos, in all
 _SMALLEST = 16  # pixels, of a picture's shorter side
-_OWN_UP = 0.01  # the weight of the photos' up against their rows being level
 
 
 def write_report(path: Path, title: str, result: Reconstruction) -> None:
@@ -83,17 +83,8 @@ class _Stage:
 
 
 def _upright_axes(cameras: list[Camera]) -> Array:
-    """[3, 3]: right, ahead and up, as the photographer would call them.
-
-    People tilt a camera, but keep its rows level. So up is the direction most nearly perpendicular
-    to all rows, and where that leaves a choice, the photos' own up.
-    """
-    marks = np.array([[0.5, 0.5], [1, 0.5], [0.5, 0]])  # the middle, the right and the top
-    middle, right, top = np.stack([c.lift(np.ones(3), marks * c.size) for c in cameras], 1)
-    rows, tops = unit(right - middle), unit(top - middle).mean(0)
-    up = np.linalg.eigh(rows.T @ rows / len(rows) - _OWN_UP * np.outer(tops, tops))[1][:, 0]
-    backwards = np.cross(rows, unit(top - middle)).mean(0)  # a drone's photos have no mean up
-    up *= 1 if up @ (tops + backwards / 2) >= 0 else -1
+    """[3, 3]: right, ahead and up, as the photographer would call them."""
+    up, rows = -gravity(cameras), np.array([camera.rotation[0] for camera in cameras])
     across = rows.mean(0) if np.linalg.norm(rows.mean(0)) > 0.3 else rows[0]
     ahead = unit(np.cross(up, across)[None])[0]
     return np.array([np.cross(ahead, up), ahead, up])

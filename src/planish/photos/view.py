@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,9 +12,11 @@ from planish.core.errors import ReadError
 from planish.photos.camera import Camera, RgbdImage
 from planish.photos.input.masks import Mask
 from planish.photos.input.photo import Photo, resized
-from planish.photos.mvs.depth import MEASURED, DepthMap
 from planish.photos.pixels import WORKING_SIDE
 from planish.photos.restore.blur import Psf
+
+if TYPE_CHECKING:  # that module imports PyTorch, which cameras alone do without
+    from planish.photos.mvs.depth import DepthMap
 
 DROPPED = "it was dropped on request"
 
@@ -39,7 +41,9 @@ class StoredDepth:
     def confidence(self) -> Array:
         return _load(self.confidence_file)
 
-    def resized(self, size: tuple[int, int]) -> DepthMap:
+    def resized(self, size: tuple[int, int]) -> "DepthMap":
+        from planish.photos.mvs.depth import DepthMap
+
         stored = DepthMap(self.depth, self.confidence)
         return stored if stored.depth.shape[::-1] == size else stored.resized(size)
 
@@ -60,7 +64,7 @@ class View:
     preview: Array = field(repr=False)  # the restored photo at the working size
     restore: Callable[[], Array] = field(repr=False)
     camera: Camera | None = None
-    depth_map: DepthMap | StoredDepth | None = field(default=None, repr=False)
+    depth_map: "DepthMap | StoredDepth | None" = field(default=None, repr=False)
     points: int = 0  # its number of observations in the sparse model
     error: float = np.nan  # their mean reprojection error
     problem: str = ""  # why it has no camera
@@ -106,6 +110,8 @@ class View:
 
     def measured(self, longer_side: int) -> RgbdImage:
         """A posed view at that size, with only the depth that was measured."""
+        from planish.photos.mvs.depth import MEASURED
+
         assert self.camera and self.depth_map
         size = self.photo.fitted(longer_side)
         depth_map = self.depth_map.resized(size)

@@ -6,11 +6,10 @@ match is kept if a logistic model finds it likely and it is cycle-consistent.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
-from torch import Tensor
 
 from planish.core.arrays import Array
 from planish.core.jit import inline, kernel
@@ -19,11 +18,16 @@ from planish.photos.bilinear import bilinear_at, locate
 from planish.photos.features.view_features import (
     CELL,
     INVERSE_TEMPERATURE,
+    PlainView,
     ViewFeatures,
     cell_centres,
+    corner_response,
     cosine_similarity,
 )
 from planish.photos.pixels import rescale_pixels
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _MAX_KEYPOINTS = 1000
 _REGION = (15, 15)  # cells, over which the mean corner response is taken
@@ -53,6 +57,11 @@ class Locations:
     covariances: Array  # [n, 2, 2] in square pixels
     valid: Array  # [n] whether it was found there
 
+    @classmethod
+    def none(cls, count: int) -> "Locations":
+        """Of that many keypoints, none of which is found."""
+        return cls(np.zeros((count, 2)), np.zeros((count, 2, 2)), np.zeros(count, bool))
+
     def followed_by(self, other: "Locations") -> "Locations":
         return Locations(
             np.r_[self.pixels, other.pixels],
@@ -60,14 +69,14 @@ class Locations:
             np.r_[self.valid, other.valid],
         )
 
-    def rows_within(self, view: ViewFeatures) -> Array:
+    def rows_within(self, view: PlainView) -> Array:
         """The keypoints that were found, and not in a masked part of `view`."""
         return np.flatnonzero(self.valid & view.is_usable(self.pixels))
 
 
 def detect_corners(view: ViewFeatures) -> Locations:
     """The strongest local maxima of the corner response, spread over the view."""
-    response = view.corner_response
+    response = np.where(view.usable, corner_response(view.image), -np.inf)
     peaks = (response >= cv2.dilate(response, np.ones((2, 2)))) & np.isfinite(response)
     peaks[[0, -1]] = peaks[:, [0, -1]] = False
     score = response - _REGION_WEIGHT * cv2.blur(np.maximum(response, -1), _REGION)
@@ -90,7 +99,7 @@ def match_corners(
     )
 
 
-def _log_dual_softmax(a: Tensor, b: Tensor) -> Tensor:
+def _log_dual_softmax(a: "Tensor", b: "Tensor") -> "Tensor":
     """[a's rows, a's columns, b's rows, b's columns] the mean of both directions' log-softmax."""
     logits = INVERSE_TEMPERATURE * a.flatten(1).T @ b.flatten(1)
     odds = logits.exp()
@@ -99,7 +108,7 @@ def _log_dual_softmax(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _match_one_way(
-    a: ViewFeatures, b: ViewFeatures, a_to_b: Tensor, b_to_a: Tensor, pixels: Array
+    a: ViewFeatures, b: ViewFeatures, a_to_b: "Tensor", b_to_a: "Tensor", pixels: Array
 ) -> Locations:
     """Find `pixels` of `a` in `b`. Valid matches are confident, and lead back to their start."""
     matched, covariances, cues = _search(a, b, a_to_b, pixels)
@@ -112,7 +121,7 @@ def _match_one_way(
 
 
 def _search(
-    a: ViewFeatures, b: ViewFeatures, coarse_logits: Tensor, pixels: Array
+    a: ViewFeatures, b: ViewFeatures, coarse_logits: "Tensor", pixels: Array
 ) -> tuple[Array, Array, Array]:
     """For [n, 2] pixels of `a`: [n, 2] pixels of `b`, [n, 2, 2] covariances and [n, 3] cues."""
     pixels, count = pixels.astype(np.float64), len(pixels)

@@ -1,25 +1,27 @@
 """Choosing the image pairs to match: exhaustively, or by image retrieval in a large set."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
-import torch
-from torch.nn import functional
 
 from planish.core.arrays import Array
-from planish.photos.features.view_features import ViewFeatures
 
 _NEIGHBOURS = 9  # the most similar views that each view is matched with
 _VOCABULARY = 2048  # visual words, roughly
 _SEQUENTIAL_GAPS = (1, 4, 9, 16)  # in the views' order, as in a video
 
 
-def candidate_pairs(views: Sequence[ViewFeatures]) -> list[tuple[int, int]]:
-    """Pairs (a, b) with a < b: nearest neighbours, sequential pairs and a maximum spanning tree."""
-    count = len(views)
+def candidate_pairs(
+    descriptors: Sequence[Array], consecutive: Collection[tuple[int, int]] = ()
+) -> list[tuple[int, int]]:
+    """Pairs (a, b) with a < b: nearest neighbours, sequential pairs and a maximum spanning tree.
+
+    Each view has [n, channels] `descriptors`.
+    """
+    count = len(descriptors)
     if count <= 2 * _NEIGHBOURS:
         return [(a, b) for b in range(count) for a in range(b)]
-    similarity = _image_similarity(views)
+    similarity = _image_similarity(descriptors)
     np.fill_diagonal(similarity, -np.inf)
     pairs = {(a, int(b)) for a in range(count) for b in np.argsort(-similarity[a])[:_NEIGHBOURS]}
     pairs |= {(a, a + gap) for gap in _SEQUENTIAL_GAPS for a in range(count - gap)}
@@ -29,19 +31,19 @@ def candidate_pairs(views: Sequence[ViewFeatures]) -> list[tuple[int, int]]:
         a, b = divmod(int(leaving.argmax()), count)
         pairs.add((a, b))
         in_tree[b] = True
-    return sorted({(min(pair), max(pair)) for pair in pairs})
+    return sorted({(min(pair), max(pair)) for pair in (*pairs, *consecutive)})
 
 
-def _image_similarity(views: Sequence[ViewFeatures]) -> Array:
+def _image_similarity(descriptors: Sequence[Array]) -> Array:
     """[views, views] cosine similarity of max-pooled bags of visual words.
 
-    The words are a regular sample of all views' coarse descriptors.
+    The words are a regular sample of all views' descriptors.
     """
-    descriptors = [view.coarse.flatten(1) for view in views]
-    pooled = torch.cat(descriptors, 1)
-    stride = max(pooled.shape[1] // _VOCABULARY, 1)
+    pooled = np.concatenate(descriptors)
+    stride = max(len(pooled) // _VOCABULARY, 1)
     stride += stride % 2 == 0  # an odd one does not keep to the same columns of patches
-    words = pooled[:, ::stride]
-    responses = torch.stack([(words.T @ own).amax(1) for own in descriptors])
-    signatures = functional.normalize(responses - responses.mean(0), dim=1)
-    return (signatures @ signatures.T).double().numpy()
+    words = pooled[::stride].T.copy()
+    responses = np.array([(own @ words).max(0, initial=-1) for own in descriptors], float)
+    signatures = responses - responses.mean(0)
+    signatures /= np.linalg.norm(signatures, axis=1, keepdims=True) + 1e-12
+    return signatures @ signatures.T

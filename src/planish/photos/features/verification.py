@@ -34,9 +34,8 @@ def verify_pair(pixels_a: Array, pixels_b: Array, is_sift: Array) -> Verified | 
     def estimate(rows: Array, max_error: float, min_bins: int, weights: Array) -> Verified | None:
         if len(rows) < min_bins:
             return None
-        options = ransac_options(max_epipolar_error=max_error)
-        matrix, _ = poselib().estimate_fundamental(pixels_a[rows], pixels_b[rows], options)
-        errors = sampson_errors(matrix, *(np.c_[p, np.ones(len(p))] for p in (pixels_a, pixels_b)))
+        matrix = fundamental_matrix(pixels_a[rows], pixels_b[rows], max_error)
+        errors = epipolar_errors(matrix, pixels_a, pixels_b)
         inliers = (errors < max_error) & (is_sift | ~is_sift[rows].all())
         bins = min(occupied_bins(pixels_a[inliers]), occupied_bins(pixels_b[inliers]))
         if bins < min_bins or inliers[rows].mean() < _MIN_INLIER_RATIO:
@@ -44,7 +43,8 @@ def verify_pair(pixels_a: Array, pixels_b: Array, is_sift: Array) -> Verified | 
         sift_inliers = (is_sift & (errors < _MAX_SIFT_ERROR)).sum() / 2
         return Verified(inliers, float(weights @ (1, np.log(bins), np.log(4 + sift_inliers))))
 
-    joint = estimate(np.arange(len(is_sift)), _MAX_ERROR, _MIN_BINS, _WEIGHTS)
+    every = np.arange(len(is_sift))
+    joint = None if is_sift.all() else estimate(every, _MAX_ERROR, _MIN_BINS, _WEIGHTS)
     if joint and joint.confidence > _BEYOND_DOUBT:
         return joint
     once = np.flatnonzero(is_sift)[: (is_sift.sum() + 1) // 2]
@@ -54,6 +54,17 @@ def verify_pair(pixels_a: Array, pixels_b: Array, is_sift: Array) -> Verified | 
     if joint and joint.inliers[alone.inliers].mean() > _SAME_GEOMETRY:
         return Verified(joint.inliers, alone.confidence)
     return alone
+
+
+def fundamental_matrix(pixels_a: Array, pixels_b: Array, max_error: float) -> Array:
+    """[3, 3] by RANSAC, from [n, 2] matches."""
+    options = ransac_options(max_epipolar_error=max_error)
+    return np.asarray(poselib().estimate_fundamental(pixels_a, pixels_b, options)[0])
+
+
+def epipolar_errors(matrix: Array, pixels_a: Array, pixels_b: Array) -> Array:
+    """[n] in pixels, of [n, 2] matches under a fundamental matrix."""
+    return sampson_errors(matrix, *(np.c_[own, np.ones(len(own))] for own in (pixels_a, pixels_b)))
 
 
 def sampson_errors(matrix: Array, a: Array, b: Array) -> Array:

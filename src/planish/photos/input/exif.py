@@ -1,9 +1,10 @@
-"""What a photo's EXIF says about its orientation and its lens."""
+"""What a photo's EXIF says about its orientation, its lens and its time."""
 
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from numbers import Real
 
 from PIL import ExifTags, Image
@@ -55,6 +56,19 @@ class Exif:
     def lens(self) -> tuple[str, ...]:
         """Equal for photos of one camera at one zoom."""
         return tuple(str(self.tags.get(name)) for name in _LENS_TAGS)
+
+    @property
+    def time(self) -> float:
+        """When it was taken, in seconds on the camera's clock. NaN if that is missing or void."""
+        stamp, fraction = (
+            str(self.tags.get(name, "")).strip("\0 ")
+            for name in ("DateTimeOriginal", "SubsecTimeOriginal")
+        )
+        try:
+            taken = datetime.strptime(stamp, "%Y:%m:%d %H:%M:%S").replace(tzinfo=UTC)
+        except ValueError:
+            return math.nan
+        return taken.timestamp() + (float(f"0.{fraction}") if fraction.isdecimal() else 0)
 
     def focal(self, width: int, height: int) -> float | None:
         """The focal length in the pixels of a photo of that size, or None if it is implausible.

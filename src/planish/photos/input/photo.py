@@ -29,6 +29,7 @@ class Photo:
     file: Path | None = None  # the image or the video that it comes from
     encoding: Encoding = field(default_factory=Encoding)
     remarks: list[str] = field(default_factory=list)  # on its file: what was inferred or is lost
+    time: float = np.nan  # when it was taken, in seconds on its camera's clock
 
     @classmethod
     def of_file(cls, path: Path) -> "Photo":
@@ -66,7 +67,9 @@ class Photo:
         if not is_tiff and (count := stills.picture_count(image)) > 1:
             remarks.append(f"only one of the {count} pictures in the file is used")
         lens, focal, profile = exif.lens, exif.focal(*size), stills.rgb_profile(image)
-        return cls(name, source, path, size, lens, focal, profile, path, encoding, remarks)
+        return cls(
+            name, source, path, size, lens, focal, profile, path, encoding, remarks, exif.time
+        )
 
     def __post_init__(self) -> None:
         if min(self.size) < _MIN_SIDE or max(self.size) > _MAX_ASPECT * min(self.size):

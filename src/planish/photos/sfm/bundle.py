@@ -15,13 +15,11 @@ along the streak than across it. The adjusters of PoseLib and COLMAP take no suc
 
 from typing import Any
 
-import cv2
 import numpy as np
 
-from planish.core.arrays import Array
+from planish.core.arrays import Array, lengths
 from planish.core.jit import inline, kernel
 from planish.core.simd import load_eight, peek, store
-from planish.photos.camera import rigid
 from planish.photos.features.tracks import Tracks
 from planish.photos.input.intrinsics import FIRST_TERM, LOG_FOCAL
 from planish.photos.projection import FX, FY, lens_of, radial_factor, to_camera_frame
@@ -32,6 +30,7 @@ from planish.photos.sfm.state import SfmState, whitened_residual
 _POSE, _CAMERA = 6, 8
 _ROTATION, _TRANSLATION, _INTRINSICS = slice(0, 3), slice(3, _POSE), slice(_POSE, _CAMERA)
 _ADJUSTED = slice(LOG_FOCAL, FIRST_TERM + 1)  # those two, among a lens's offsets
+_GENERATORS = np.cross(np.eye(3), np.eye(3)[:, None]).reshape(3, 9)  # of rotations, flattened
 
 _CAUCHY_SCALE = 1.0  # in standard deviations
 _CHEIRALITY_COST = 10.0  # of an observation whose point lies behind the camera
@@ -78,8 +77,8 @@ def bundle_adjust(
         camera_steps, lens_steps = unknowns.solve(half_schur, gradient, state)
         trial, trial_points = state.copy(), points.copy()
         trial.offsets[:, _ADJUSTED] += np.clip(lens_steps, -1, 1)
-        for view in np.flatnonzero(unknowns.moving):
-            trial.poses[view] = _retract(camera_steps[view], pivots[view]) @ state.poses[view]
+        moving = unknowns.moving
+        trial.poses[moving] = _retract(camera_steps[moving], pivots[moving]) @ state.poses[moving]
         _back_substitute(starts, views, camera_steps, *factors, trial_points)
 
         decrease = cost - cost_of(trial, trial_points)
@@ -188,18 +187,23 @@ class _Unknowns:
         return step[self.of_view], step[self.of_lens]
 
 
-def _retract(step: Array, pivot_depth: float) -> Array:
-    """The [4, 4] motion of a view's step, as an orbit about a pivot on its axis and a dolly to it.
+def _retract(steps: Array, pivot_depths: Array) -> Array:
+    """[views, 4, 4] motions of [views, 8] steps: an orbit about a pivot on the axis, and a dolly.
 
     To first order that is the plain rotation and translation, but it follows the cost's curved
     valleys under a long lens.
     """
-    omega, pivot = step[_ROTATION], np.array([0, 0, pivot_depth])
-    rotation = cv2.Rodrigues(omega)[0]
-    pivot_shift = step[_TRANSLATION] + pivot_depth * np.array([omega[1], -omega[0], 0])
-    if pivot_depth:
-        pivot_shift[2] = pivot_depth * np.expm1(np.clip(pivot_shift[2] / pivot_depth, -1, 1))
-    return rigid(rotation, pivot - rotation @ pivot + pivot_shift)
+    omega, depths = steps[:, _ROTATION], pivot_depths[:, None]
+    skew, half_turns = (omega @ _GENERATORS).reshape(-1, 3, 3), lengths(omega) / np.pi
+    first, second = np.sinc(half_turns)[:, None, None], np.sinc(half_turns / 2)[:, None, None]
+    turns = first * skew + second**2 / 2 * skew @ skew  # R - I, by Rodrigues's formula
+    shifts = steps[:, _TRANSLATION] + depths * skew[:, :, 2]  # of the pivot
+    orbits = pivot_depths != 0
+    dollies = (shifts[orbits, 2] / pivot_depths[orbits]).clip(-1, 1)
+    shifts[orbits, 2] = pivot_depths[orbits] * np.expm1(dollies)
+    motions = np.zeros((len(steps), 4, 4))
+    motions[:, :3, :3], motions[:, :3, 3] = turns, shifts - depths * turns[:, :, 2]
+    return motions + np.eye(4)
 
 
 @kernel

@@ -1,7 +1,8 @@
 """Structure from motion, from tracks to verified cameras, or to the reason why there are none."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,13 +11,14 @@ from planish.core.errors import ReconstructionError
 from planish.core.threads import ThreadPool
 from planish.photos.camera import Camera
 from planish.photos.features.tracks import ImagePair, Tracks
-from planish.photos.features.view_features import ViewFeatures
+from planish.photos.features.view_features import PlainView
 from planish.photos.input.intrinsics import IntrinsicsPrior
 from planish.photos.projection import FISHEYE, K1
 from planish.photos.sfm.alignment import align_tracks
 from planish.photos.sfm.bundle import bundle_adjust
+from planish.photos.sfm.completion import completed_tracks
 from planish.photos.sfm.degeneracy import is_pure_rotation, is_static
-from planish.photos.sfm.disambiguation import SURE, Disambiguation
+from planish.photos.sfm.disambiguation import SURE, Disambiguation, Refuted
 from planish.photos.sfm.evidence import explained_pairs
 from planish.photos.sfm.graph import largest_component
 from planish.photos.sfm.mapper import incremental_mapping
@@ -69,17 +71,25 @@ def structure_from_motion(
     pool: ThreadPool,
     pyramid: Iterable[Mapping[int, Array]] = (),
     without_exif: IntrinsicsPrior | None = None,
-    features: Sequence[ViewFeatures] = (),
+    features: Sequence[PlainView] = (),
     refine_known: bool = False,
+    consecutive: Collection[tuple[int, int]] | None = None,
+    strict: bool = False,
+    refuted: list[Refuted] | None = None,
 ) -> SfmResult:
     """The largest model, or that of the known cameras, with the others and the views in none.
 
     Each level of `pyramid` has grey images of some views to align on, from coarse to fine. The
-    views' `features` give the evidence against a model.
+    views' `features` give the evidence against a model, and if `strict`, look-alikes are an error.
+    By default, the views are `consecutive` in their own order. `refuted` has the poses that an
+    earlier solution ruled out, and gets those that this one does.
     """
     count, levels = len(prior.cameras), list(pyramid)
     _check_solvable(tracks, pairs, count)
-    graph = Disambiguation(tracks, pairs, features, pool)
+    order = set(pairwise(range(count))) if consecutive is None else consecutive
+    graph = Disambiguation(
+        tracks, pairs, features, pool, order, strict, [] if refuted is None else refuted
+    )
     models, failures, reasons = list[SfmResult](), list[ReconstructionError](), dict[int, str]()
     left, untried = np.ones(count, bool), np.ones(count, bool)
     if has_known := bool(prior.known):
@@ -169,6 +179,9 @@ def _finished(
     tracks = graph.tracks.of_pairs(pairs)
     state = state.on(tracks)
     refine(state, tracks, 10, effort=3, refine_k1=_has_distortion(state))
+    if (longer := completed_tracks(state, tracks, graph.features, graph.pool)) is not tracks:
+        tracks, state.inliers = longer, np.zeros(len(longer.view), bool)
+        triangulate(state, tracks)
     tracks, kept = _align_and_adjust(state, tracks, pyramid, graph.pool)
     uncertainty = pose_uncertainty(state, tracks)
 
@@ -188,7 +201,7 @@ def _finished(
     result = SfmResult.normalised(cameras, sparse)
     result.uncertainty = {view: float(uncertainty[view]) for view in cameras}
     verified = tracks.any_in_track(tracks.verified_in(pairs)) & posed[tracks.view]
-    verified &= True if tracks.verified is None else tracks.verified
+    verified &= tracks.fits
     result.inlier_ratio = float(state.inliers[verified].mean())
     return result
 

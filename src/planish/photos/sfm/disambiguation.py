@@ -5,15 +5,17 @@ clusters them, and only the main cluster stays. The pairs that misplaced the oth
 and those views are registered again without them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from planish.core.arrays import Array
+from planish.core.errors import ReconstructionError
 from planish.core.threads import ThreadPool
 from planish.photos.features.tracks import ImagePair, Tracks
-from planish.photos.features.view_features import ViewFeatures
+from planish.photos.features.view_features import PlainView
 from planish.photos.sfm.evidence import Sightings, ViewStructure, explained_pairs
 from planish.photos.sfm.graph import correlation_clusters
 from planish.photos.sfm.registration import refine, register_views
@@ -21,6 +23,7 @@ from planish.photos.sfm.state import SfmState
 
 SURE = 1.5  # the confidence from which an image pair is used for the first model
 _OBSERVATIONS = 2000  # in each view, that place it and test it
+_MATCHES = 150  # of each pair, since a weak one may be all that ties two groups
 _NEAREST_VIEWS = 6  # that each view is tested against, besides those that it matches
 
 # The evidence between two views is in log odds, roughly. Clusters join from this much.
@@ -37,17 +40,35 @@ _FOUND, _FOR_FOUND = (0.25, 0.35, 0.5, 0.7), (-0.5, 0, 0, 1.5)
 _MISSING, _MISSING_AMONG_LOOK_ALIKES, _MISSING_AT_30_DEGREES = (0.12, 0.22), (0.02, 0.06), 0.12
 _SIGMAS = np.array([[1], [2.5]])  # of a count, that are allowed on top, both ways and one way
 _PER_MISSING_POINT, _MOST_AGAINST = -0.6, -12.0  # beyond that share
+_VETO = -100.0
 _RIVAL_CONFIDENCE = 7  # of a pair that shows look-alikes if the model does not explain it
+_SAME_ROTATION = np.radians(5)
 
-# The pairs that views are registered from, one choice after the other, and for how many rounds.
-_STAGES: list[tuple[Callable[[ImagePair], bool], int]] = [
-    (lambda pair: pair.confidence > SURE, 1),
-    (lambda pair: pair.confidence > 0 and pair.is_consecutive, 2),
-    (lambda pair: pair.confidence > SURE, 5),
-    (lambda pair: pair.confidence > 0.5, 2),
-    (lambda pair: pair.confidence > -0.5, 2),
-    (lambda pair: True, 1),
+# The pairs that views are registered from, one choice after the other: the confidence that they
+# need, whether their photos must be consecutive, and the number of rounds.
+_STAGES = [
+    (SURE, False, 1),
+    (0, True, 2),
+    (SURE, False, 5),
+    (0.5, False, 2),
+    (-0.5, False, 2),
+    (-np.inf, False, 1),
 ]
+
+
+class Refuted(NamedTuple):
+    """A relative rotation under which two views showed other things than each other."""
+
+    a: int
+    b: int
+    rotation: Array  # [3, 3] from a's frame to b's
+
+    def is_in(self, rotations: Mapping[int, Array]) -> bool:
+        """Whether the [3, 3] rotations of some views, from the world to their frames, repeat it."""
+        if self.a not in rotations or self.b not in rotations:
+            return False
+        trace = np.trace(rotations[self.a] @ rotations[self.b].T @ self.rotation)
+        return bool((trace - 1) / 2 > np.cos(_SAME_ROTATION))
 
 
 @dataclass
@@ -56,8 +77,11 @@ class Disambiguation:
 
     tracks: Tracks
     pairs: Sequence[ImagePair]
-    features: Sequence[ViewFeatures]  # without any, there is no evidence but the pairs' own
+    features: Sequence[PlainView]  # without any, there is no evidence but the pairs' own
     pool: ThreadPool
+    consecutive: Collection[tuple[int, int]]  # the views that were taken one after the other
+    strict: bool = False  # whether to give up at the first sign of look-alikes
+    refuted: list[Refuted] = field(default_factory=list)  # no support outweighs these again
     rejected: set[ImagePair] = field(default_factory=set)
     # Pairs of views that a model has folded together. Their matches alone prove nothing any more.
     confused: set[tuple[int, int]] = field(default_factory=set)
@@ -71,10 +95,13 @@ class Disambiguation:
     def grow(self, state: SfmState, views: Array) -> SfmState:
         """The supported part of `state`, and as many more of the mask of `views` as can be."""
         verified, inside = state.prior.fixed, self.usable(state.prior.fixed, SURE)
-        for is_chosen, rounds in _STAGES:
+        for confidence, in_order, rounds in _STAGES:
             for _ in range(rounds):
                 new = [
-                    p for p in self.usable(views) if is_chosen(p) and not verified[[p.a, p.b]].all()
+                    p
+                    for p in self.usable(views, confidence)
+                    if not verified[[p.a, p.b]].all()
+                    and (not in_order or (p.a, p.b) in self.consecutive)
                 ]
                 if not any(state.registered[[p.a, p.b]].any() for p in new):
                     break
@@ -82,6 +109,8 @@ class Disambiguation:
                 trial, tracks = self._registered(state, pairs)
                 explained = explained_pairs(trial, self.tracks, self.usable(trial.registered))
                 kept = self._main_cluster(trial, tracks, explained, verified)
+                if self.strict and (self.confused or self.has_look_alikes):
+                    raise ReconstructionError("parts of the scene look alike")
                 if (kept != verified).any():
                     state, verified = replace(trial, registered=kept), kept
                     inside = [p for p in explained if kept[p.a] and kept[p.b]]
@@ -91,7 +120,9 @@ class Disambiguation:
         return state
 
     def _registered(self, state: SfmState, pairs: Sequence[ImagePair]) -> tuple[SfmState, Tracks]:
-        tracks = self.tracks.only(self.tracks.verified_in(pairs)).subsampled(_OBSERVATIONS)
+        tracks = self.tracks.only(self.tracks.verified_in(pairs)).subsampled(
+            _OBSERVATIONS, _MATCHES
+        )
         trial = register_views(state.on(tracks), tracks, pairs, len(state.poses))
         refine(trial, tracks, 10, effort=2)
         return trial, tracks
@@ -108,36 +139,47 @@ class Disambiguation:
         self, state: SfmState, tracks: Tracks, explained: Sequence[ImagePair], verified: Array
     ) -> Array:
         """[views] the cluster of the `verified` views, or the largest if there are none."""
-        support, against = self._evidence(state, tracks, explained, verified)
+        support, against, lacking = self._evidence(state, tracks, explained, verified)
         # Consecutive photos join first, so that all of a stretch's evidence counts together.
         labels = np.where(verified, verified.argmax(), np.arange(len(verified)))
-        for chosen in (np.eye(len(labels), k=1), 1):
+        in_order = np.zeros_like(support)
+        for views in self.consecutive:
+            in_order[views] = 1
+        for chosen in (in_order, 1):
             weights = np.where(against < 0, against, chosen * support)
             labels = correlation_clusters(weights + weights.T, labels, _ENOUGH)
         sizes = np.bincount(labels, verified if verified.any() else state.registered)
         kept = state.registered & (labels == sizes.argmax())
-        conflicts = labels[np.argwhere(against < -_ENOUGH)]
-        for a, b in np.unique(conflicts[conflicts[:, 0] != conflicts[:, 1]], axis=0):
+        conflicts = np.argwhere((against < -_ENOUGH) & (labels[:, None] != labels))
+        rotations = state.poses[:, :3, :3]
+        self.refuted += [
+            Refuted(a, b, rotations[b] @ rotations[a].T)
+            for a, b in conflicts.tolist()
+            if lacking[a, b]
+        ]
+        for a, b in np.unique(labels[conflicts], axis=0):
             across = np.outer(labels == a, labels == b)
             self.confused |= {(i, j) for i, j in np.argwhere(np.triu(across | across.T)).tolist()}
         return kept
 
     def _evidence(
         self, state: SfmState, tracks: Tracks, explained: Sequence[ImagePair], verified: Array
-    ) -> tuple[Array, Array]:
-        """Upper triangles of [views, views]: the evidence for each relative pose, and against."""
-        support, against = np.zeros((2, len(verified), len(verified)))
+    ) -> tuple[Array, Array, Array]:
+        """Upper triangles of [views, views]: the evidence for each relative pose and against it,
+        and whether the views plainly lack each other's points.
+        """
+        support, against, conflict = np.zeros((3, len(verified), len(verified)))
         sightings = self._sightings(state, tracks, verified)
         found = {views: _found_share(both) for views, both in sightings.items()}
         for pair in set(self.usable(state.registered)) - set(explained):
             self.has_look_alikes |= pair.confidence > _RIVAL_CONFIDENCE
-            if pair.is_consecutive and pair.confidence > _SURE_CONSECUTIVE:
+            if (pair.a, pair.b) in self.consecutive and pair.confidence > _SURE_CONSECUTIVE:
                 against[pair.a, pair.b] = max(-2 * pair.confidence, 2 * _MOST_AGAINST)
         for pair in explained:
             share = found.get((pair.a, pair.b), np.nan)
             suspect = self.has_look_alikes or (pair.a, pair.b) in self.confused
             own = min(pair.confidence - _CONFIDENCE_OFFSET, _MOST_FOR_A_PAIR)
-            if pair.is_consecutive:
+            if (pair.a, pair.b) in self.consecutive:
                 own += _CONSECUTIVE * (share > _FOUND[1] or pair.confidence > SURE)
             elif suspect and not share > _FOUND[2]:
                 continue
@@ -145,8 +187,14 @@ class Disambiguation:
         missing = _MISSING_AMONG_LOOK_ALIKES if self.has_look_alikes else _MISSING
         for (a, b), both in sightings.items():
             support[a, b] += np.nan_to_num(np.interp(found[a, b], _FOUND, _FOR_FOUND))
-            against[a, b] += _conflict(both, missing)
-        return support, against
+            conflict[a, b] = _conflict(both, missing)
+        rotations = {
+            int(view): state.poses[view, :3, :3] for view in np.flatnonzero(state.registered)
+        }
+        for pose in self.refuted:
+            if pose.is_in(rotations):
+                against[pose.a, pose.b] = _VETO
+        return support, against + conflict, conflict < -_ENOUGH
 
     def _sightings(
         self, state: SfmState, tracks: Tracks, verified: Array

@@ -17,7 +17,7 @@ from planish.core.arrays import Array, unit
 from planish.photos.camera import Camera
 from planish.photos.features.tracks import ImagePair, Tracks
 from planish.photos.features.verification import BIN, sampson_errors
-from planish.photos.features.view_features import CELL, ViewFeatures
+from planish.photos.features.view_features import PlainView
 from planish.photos.sfm.alignment import patch_warps
 from planish.photos.sfm.sparse import SparseModel
 from planish.photos.sfm.state import SfmState
@@ -30,17 +30,15 @@ _MAX_ANGLE, _MAX_EXTRAPOLATION, _MAX_WARP = 40, 2.0, 0.5
 _OCCLUDING = 0.85  # the share of a point's depth below which something may hide it
 _NEAR = 0.8  # the quantile of those changes of direction that stands for the near points
 _MARGIN = 8  # pixels from the frame's edge
-_SAME = 0.5  # the cosine similarity of descriptors, fine or coarse, from which two places agree
-_SEARCH = CELL * np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1)])  # around a projection
 
 
 class Sightings(NamedTuple):
     """Counts of one view's points in another view, with at most one point from each bin."""
 
     expected: int  # in its frame, and not behind its own points
-    missing: int  # of those, where both the fine and the coarse descriptor differ
+    missing: int  # of those, where the view plainly shows something else
     independent: int  # of the expected, that are triangulated without the other view too
-    found: int  # of those, with the same fine descriptor there
+    found: int  # of those, where the view shows the same
     parallax: float  # degrees by which the direction to the first view's near points changes
 
 
@@ -49,8 +47,9 @@ class ViewStructure:
     """A posed view, with the best triangulated point of each bin of its image."""
 
     camera: Camera
-    features: ViewFeatures
-    two_view: Array  # the numbers of all its points that only one more view observes
+    features: PlainView
+    observed: Array  # the numbers of all its points
+    two_view: Array  # of those that only one more view observes
     numbers: Array  # [n] of the chosen points in the model
     points: Array  # [n, 3]
     pixels: Array  # [n, 2]
@@ -59,7 +58,7 @@ class ViewStructure:
 
     @classmethod
     def of(
-        cls, view: int, camera: Camera, features: ViewFeatures, sparse: SparseModel, angles: Array
+        cls, view: int, camera: Camera, features: PlainView, sparse: SparseModel, angles: Array
     ) -> "ViewStructure":
         """`angles` has the triangulation angle of each of the model's points."""
         rows = np.flatnonzero(sparse.view == view)
@@ -73,7 +72,7 @@ class ViewStructure:
         own = sparse.point[rows]
         two_view = own[sparse.track_lengths[own] == 2]
         chosen = (point, sparse.points[point], pixels, angles[point])
-        return cls(camera, features, two_view, *chosen, nearest)
+        return cls(camera, features, own, two_view, *chosen, nearest)
 
     def seen_by(self, other: "ViewStructure") -> Sightings:
         there, depths = other.camera.project(self.points)
@@ -83,21 +82,24 @@ class ViewStructure:
         similarity = (warps[:, 0, 0] + warps[:, 1, 1] + 1j * (warps[:, 1, 0] - warps[:, 0, 1])) / 2
         expected = (
             (depths > 0)
-            & ((there > _MARGIN) & (there < np.subtract(other.camera.size, _MARGIN))).all(1)
+            & other.features.holds(there, _MARGIN)
             & other.features.is_usable(there)
             & (angles < np.minimum(_MAX_ANGLE, _MAX_EXTRAPOLATION * self.angles))
             & (np.abs(np.log(similarity + 1e-9)) < _MAX_WARP)
             & (other.nearest.flat[_bins(there, other.nearest)] > _OCCLUDING * depths)
         )
-        here, there = self.pixels[expected], there[expected]
-        a, b = self.features, other.features
-        fine = np.einsum("nc,nkc->nk", a.fine_at(here), b.fine_at(there[:, None] + _SEARCH))
-        found = fine.max(1, initial=-1) > _SAME
-        missing = ~found & ((a.coarse_at(here) * b.coarse_at(there)).sum(1) < _SAME)
+        found, missing = (
+            np.isin(self.numbers[expected], other.observed),
+            np.zeros(expected.sum(), bool),
+        )
+        rows, unseen = np.flatnonzero(expected)[~found], ~found
+        found[unseen], missing[unseen] = self.features.compare(
+            self.pixels[rows], other.features, there[rows], warps[rows]
+        )
         parallax = float(np.quantile(angles, _NEAR)) if len(angles) else 0
         independent = ~np.isin(self.numbers[expected], other.two_view)
         counts = np.sum([missing, independent, found & independent], 1)
-        return Sightings(len(here), counts[0], counts[1], counts[2], parallax)
+        return Sightings(len(found), counts[0], counts[1], counts[2], parallax)
 
 
 def _bins(pixels: Array, grid: Array) -> Array:

@@ -27,6 +27,7 @@ _LONG_FOCAL = 1.3  # times the longer side, from which the Necker reversal is tr
 _REVERSAL_SIZES = (3, 4, 6)  # views at which it is tried, before later ones bend a wrong model
 _AGREEMENT = 0.999  # the share of the best score at which another start has found the same model
 _SURE_INLIER_RATIO = 0.9  # from which two starts that agree end the search
+_AGREEING_AMONG_OUTLIERS = 4  # starts that end it below that ratio
 _MIN_PAIRS_PER_VIEW = 2  # below which wrong models score almost as well as the right one
 _PER_VIEW_LENS_PENALTY = 1.05  # divides the score, since more parameters always fit better
 
@@ -62,7 +63,7 @@ def multi_start(
         start = replace(empty, offsets=_best(candidates).state.offsets)
         yield [(pair, start) for pair in others[:2]]
         yield [(first, _with_lens_per_view(start)), *((pair, start) for pair in others[2:])]
-        if _has_long_lens(_best(candidates).state) and not _two_agree(candidates):
+        if _has_long_lens(_best(candidates).state) and _agreeing(candidates) < 2:
             yield [(pair, guesses[-1]) for pair in others]
 
     for batch in batches():
@@ -70,9 +71,9 @@ def multi_start(
             penalty = 1 if state.prior is prior else _PER_VIEW_LENS_PENALTY
             candidates.append(Candidate(score / penalty, state))
         best = _best(candidates).state
-        complete = best.registered[component].all() and best.inliers.mean() > _SURE_INLIER_RATIO
+        needed = 2 if best.inliers.mean() > _SURE_INLIER_RATIO else _AGREEING_AMONG_OUTLIERS
         well_connected = len(pairs) >= _MIN_PAIRS_PER_VIEW * component.sum()
-        if complete and well_connected and _two_agree(candidates):
+        if best.registered[component].all() and well_connected and _agreeing(candidates) >= needed:
             break
     if unknown_focal.any():
         score, state = _refined(_with_lens_per_view(best), tracks)
@@ -80,9 +81,9 @@ def multi_start(
     return _best(candidates)
 
 
-def _two_agree(candidates: Sequence[Candidate]) -> bool:
-    """Whether two starts have led to the best model."""
-    return sum(score > _AGREEMENT * _best(candidates).score for score, _ in candidates) > 1
+def _agreeing(candidates: Sequence[Candidate]) -> int:
+    """How many starts have led to the best model."""
+    return sum(score > _AGREEMENT * _best(candidates).score for score, _ in candidates)
 
 
 def _grow_from(

@@ -28,6 +28,7 @@ _ADJUST_GROWTH = 1.15  # the factor by which a model grows between adjustments
 _UNTRIANGULATED_WEIGHT = 0.25  # in choosing the next view, of a track that has no point yet
 _RETRY_GROWTH = 1.3  # the factor by which a failed view's visibility must grow for another try
 _SCALE_SAMPLES = 300  # correspondences that a baseline's length is estimated from
+_MIN_SCALE_POINTS = 6  # of the model, among those, that give it directly
 
 
 class RelativePose(NamedTuple):
@@ -115,19 +116,23 @@ def _pose_hypotheses(
 def _chained_pose(state: SfmState, tracks: Tracks, neighbour: int, view: int) -> Array | None:
     """The [4, 4] pose of `view` from its relative pose to a registered `neighbour`.
 
-    The baseline is scaled so that matches get the depth of the model's points next to them in the
-    neighbour's image. The quarter of the matches that have the nearest such point decide.
+    The baseline is scaled so that matches get the depth of their points in the model. If too few
+    have one, the quarter of them that have the nearest point in the neighbour's image decide.
     """
     relative = relative_pose(state, tracks, neighbour, view)
     known = np.flatnonzero(state.inliers & (tracks.view == neighbour))
     if len(relative.rows) < 2 * _MIN_INLIERS or not len(known):
         return None
-    matched = tracks.pixels[relative.rows[:_SCALE_SAMPLES]]
-    distances = np.abs(matched[:, None] - tracks.pixels[known]).sum(2)
-    closest = np.argsort(distances.min(1), kind="stable")[: len(distances) // 4]
-    points = state.points[tracks.track[known[distances[closest].argmin(1)]]]
+    deciding = np.flatnonzero(state.inliers[relative.rows])
+    rows = relative.rows[deciding]
+    if len(deciding) < _MIN_SCALE_POINTS:
+        matched = tracks.pixels[relative.rows[:_SCALE_SAMPLES]]
+        distances = np.abs(matched[:, None] - tracks.pixels[known]).sum(2)
+        deciding = np.argsort(distances.min(1), kind="stable")[: len(distances) // 4]
+        rows = known[distances[deciding].argmin(1)]
+    points = state.points[tracks.track[rows]]
     _, depths = state.cameras()[neighbour].project(points)
-    relative.a_to_b[:3, 3] *= np.median(depths / (relative.depths[closest] + 1e-9))
+    relative.a_to_b[:3, 3] *= np.median(depths / (relative.depths[deciding] + 1e-9))
     return relative.a_to_b @ state.poses[neighbour]
 
 
