@@ -18,6 +18,7 @@ HARD = (
     *("benchmark/mipnerf360_kitchen", "benchmark/strecha_castle"),
     *("train/alicevision_buddha", "train/hololens_room"),
 )
+MOST_VIEWS = 24  # of a scene, evenly spaced
 GRADES = ("good", "fair", "weak")
 
 
@@ -28,31 +29,41 @@ def subsets(count):
 
 
 def trial(scene):
-    """The grade and the true error in degrees of each written camera."""
+    """The grade and the true error in degrees of each camera, for each model from the largest."""
     try:
         result = planish.reconstruct([view.image for view in scene.views], cameras_only=True)
     except planish.ReconstructionError:
-        return []
-    poses = [
-        (view.camera.world_to_camera, true.camera.world_to_camera)
-        for view, true in zip(result.views, scene.views, strict=True)
-        if view.camera
+        return [[]]
+    return [
+        graded(cameras, result, scene)
+        for cameras in (result.cameras, *(other.cameras for other in result.others))
     ]
+
+
+def graded(cameras, result, scene):
+    poses = [(c.world_to_camera, scene.views[i].camera.world_to_camera) for i, c in cameras.items()]
     errors = measures.camera_errors(*zip(*poses, strict=True))
-    return list(zip((view.grade for view in result.posed), errors, strict=True))
+    return list(zip((result.views[i].grade for i in cameras), errors, strict=True))
 
 
 def main():
     rows, written = [], []
     for folder in map(Path, sys.argv[1:] or (SHARED.parent / "views" / name for name in HARD)):
         scene = Dataset.read(folder)
+        scene.views = scene.views[:: -(-len(scene.views) // MOST_VIEWS)]
         for name, chosen in subsets(len(scene.views)).items():
-            own = trial(replace(scene, views=[scene.views[index] for index in chosen]))
-            wrong = sum(error > measures.WRONG_CAMERA for _, error in own)
-            rows.append([f"{folder.name}, {name}", len(chosen), len(own) - wrong, wrong])
+            own, *others = trial(replace(scene, views=[scene.views[index] for index in chosen]))
+            further = [camera for model in others for camera in model]
+            right = [sum(e <= measures.WRONG_CAMERA for _, e in each) for each in (own, further)]
+            wrong = len(own + further) - sum(right)
+            rows.append([f"{folder.name}, {name}", len(chosen), *right, wrong])
+            print(rows[-1], file=sys.stderr)
             written += own
     total = np.sum([row[1:] for row in rows], 0)
-    table(["", "Views", "Right", "Wrong"], [*rows, ["all", *total]])
+    table(
+        ["", "Views", "Right, in the largest model", "In further models", "Wrong"],
+        [*rows, ["all", *total]],
+    )
     by_grade = {grade: [error for own, error in written if own == grade] for grade in GRADES}
     table(
         ["Grade", "Cameras", "Median error, degrees", "90th percentile"],

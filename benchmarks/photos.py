@@ -1,13 +1,15 @@
-"""Reconstruction beside COLMAP, both as a user would run them, on the ten benchmark scenes."""
+"""Reconstruction beside COLMAP, both as a user would run them, on the ten benchmark scenes.
 
+`--levels sharp --cameras-only` times the same job for both.
+"""
+
+import argparse
 import json
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-
-from common import PLANISH, SHARED, table
 
 LEVELS = ("sharp", "moderate", "severe")
 MEASURES = {
@@ -17,6 +19,7 @@ MEASURES = {
     "posed": ("Views posed, %", 0),
     "wrong": ("Of those, over 15 degrees off, %", 0),
     "seconds": ("Seconds a scene", 1),
+    "cpu": ("CPU-seconds a scene", 1),
     "gib": ("Peak GiB", 1),
     "reprojection": ("Reprojection error, px", 2),
     "psnr": ("PSNR, dB", 2),
@@ -50,25 +53,29 @@ def colmap(photos, output, finished=lambda stage: None):
 GO_BETWEEN = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stderr=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20, file=sys.stderr)
 """
 
 
 def measured(command):
-    """A command's standard output, seconds and peak memory."""
+    """A command's standard output, seconds, CPU-seconds and peak memory."""
     start = time.perf_counter()
     done = subprocess.run([sys.executable, "-c", GO_BETWEEN, *command], capture_output=True)
-    return done.stdout, {"seconds": time.perf_counter() - start, "gib": int(done.stderr) / 2**20}
+    cpu, gib = map(float, done.stderr.split())
+    return done.stdout, {"seconds": time.perf_counter() - start, "cpu": cpu, "gib": gib}
 
 
-def trial(method, scene, level):
+def trial(method, scene, level, options):
+    from common import PLANISH
+
     from planish.photos.evaluation.benchmark import degraded
     from planish.photos.evaluation.scoring import Estimate, score
     from planish.photos.export.dataset import Dataset
 
     with tempfile.TemporaryDirectory() as folder:
-        ours = [*PLANISH, "reconstruct", scene.folder / level, "--json", "-o"]
-        theirs = [sys.executable, __file__, scene.folder / level]
+        ours = [*PLANISH, "reconstruct", scene.folder / level, *options, "--json", "-o"]
+        theirs = [sys.executable, __file__, "--colmap", scene.folder / level]
         printed, cost = measured([*(ours if method == "planish" else theirs), folder])
         cost |= (
             {"reprojection": json.loads(printed)["error"]}
@@ -81,13 +88,18 @@ def trial(method, scene, level):
     return scores
 
 
-def main():
+def main(levels, options):
+    from common import SHARED, table  # not at the top, where COLMAP's run would import it too
+
     from planish.photos.evaluation.benchmark import scenes_in
     from planish.photos.evaluation.scoring import mean
 
     scenes = scenes_in(SHARED.parent / "views/benchmark")
-    columns = [(method, level) for method in ("planish", "COLMAP") for level in LEVELS]
-    results = {c: [trial(c[0], scene, c[1]) for scene in scenes] for c in columns}
+    columns = [(method, level) for method in ("planish", "COLMAP") for level in levels]
+    results = {column: [] for column in columns}
+    for scene in scenes:  # in turns, so that both meet the same load
+        for method, level in columns:
+            results[method, level].append(trial(method, scene, level, options))
     means, headings = [mean(own) for own in results.values()], [", ".join(c) for c in columns]
     table(
         ["", *headings],
@@ -96,14 +108,23 @@ def main():
             for key, (name, digits) in MEASURES.items()
         ),
     )
-    table(
-        ["AUC@30", *headings],
-        (
-            [scene.folder.name, *(f"{own[index]['auc30']:.0f}" for own in results.values())]
-            for index, scene in enumerate(scenes)
-        ),
-    )
+    for key in ("auc30", "cpu"):
+        table(
+            [MEASURES[key][0].removesuffix(" a scene"), *headings],
+            (
+                [scene.folder.name, *(f"{own[index][key]:.1f}" for own in results.values())]
+                for index, scene in enumerate(scenes)
+            ),
+        )
 
 
 if __name__ == "__main__":
-    colmap(*map(Path, sys.argv[1:])) if sys.argv[1:] else main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--levels", nargs="+", choices=LEVELS, default=LEVELS)
+    parser.add_argument("--cameras-only", action="store_true")
+    parser.add_argument("--colmap", nargs=2, type=Path, help="only run that, on PHOTOS into OUTPUT")
+    asked = parser.parse_args()
+    if asked.colmap:
+        colmap(*asked.colmap)
+    else:
+        main(asked.levels, ["--cameras-only"] * asked.cameras_only)

@@ -203,7 +203,10 @@ def test_large_upright_and_transparent_photos_keep_their_grid(tmp_path):
             lambda: [yard().render(camera_at(0, turn)).image for turn in (-0.2, 0, 0.25)],
             "only turns",
         ),
-        (lambda: [walk()[0].image, leaves(9), np.zeros((99, 99), "u1")], "no two photos"),
+        (
+            lambda: [walk()[0].image[::2, ::2], leaves(9, 200, 150), np.zeros((99, 99), "u1")],
+            "no two photos",
+        ),
     ],
 )
 def test_hopeless_sets_get_a_reason_and_their_photos(tmp_path, photos, message):
@@ -264,7 +267,7 @@ def test_the_sample_photos_need_no_embree_and_are_all_posed(tmp_path, monkeypatc
 
 def test_real_photos_under_severe_blur():
     scene = Dataset.read(shared("train/sceaux_castle", "views"))
-    scene, rng = replace(scene, views=scene.views[2:8]), np.random.default_rng(0)
+    scene, rng = replace(scene, views=scene.views[3:7]), np.random.default_rng(0)
     photos = [
         compressed(SimulatedPsf.of_level("severe", 640, rng).blur(f.pixels()), 90)
         for f in scene.views

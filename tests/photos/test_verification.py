@@ -9,17 +9,22 @@ import torch
 import planish
 from planish.core.arrays import unit
 from planish.core.threads import SERIAL
+from planish.photos.assembly import assembled
 from planish.photos.camera import Camera, intrinsics
 from planish.photos.evaluation import measures
 from planish.photos.features.verification import verify_pair
 from planish.photos.features.view_features import CELL, ViewFeatures
 from planish.photos.input.intrinsics import IntrinsicsPrior
+from planish.photos.input.photo import Photo
+from planish.photos.posing import Options
+from planish.photos.restore.blur import Psf
 from planish.photos.sfm import uncertainty
 from planish.photos.sfm.bundle import bundle_adjust
 from planish.photos.sfm.cameras import structure_from_motion
 from planish.photos.sfm.graph import correlation_clusters
 from planish.photos.sfm.state import SfmState
 from planish.photos.simulation.scenes import orbit_pose
+from planish.photos.view import View
 
 from staged import arc, observed, pairs_of, tracks_of
 
@@ -75,6 +80,31 @@ def test_differing_backgrounds_part_two_sides_that_match():
     (other,) = result.others
     assert [list(result.cameras), list(other.cameras)] == [[0, 1, 2, 3], [4, 5, 6]]
     assert max(errors_of(model.cameras, true).max() for model in (result, other)) < 1
+
+
+def test_a_refuted_pose_stays_refuted_and_look_alikes_end_a_strict_run():
+    true, tracks, features = two_sided_object()
+    given, refuted = (tracks, pairs_of(tracks, confidence=5), calibrated(true), SERIAL), []
+    structure_from_motion(*given, features=features, refuted=refuted)
+    assert list(structure_from_motion(*given, refuted=refuted).cameras) == [0, 1, 2, 3]
+    with pytest.raises(planish.ReconstructionError, match="look alike"):
+        structure_from_motion(*given, features=features, strict=True)
+
+
+def test_a_second_model_is_written_for_colmap_and_read_back(tmp_path):
+    true, tracks, features = two_sided_object()
+    sfm = structure_from_motion(
+        tracks, pairs_of(tracks, confidence=5), calibrated(true), SERIAL, features=features
+    )
+    blank = features[0].image
+    views = [View(Photo(name, name, blank, SIZE), Psf(), blank, blank.copy) for name in "abcdefg"]
+    assembled(views, sfm, [], Options()).save(tmp_path)
+    stored = planish.load_reconstruction(tmp_path)
+    assert stored.summary()["models"] == [4, 3] and "sparse/1" in stored.views[4].problem
+    model = pytest.importorskip("pycolmap").Reconstruction(tmp_path / "sparse/1")
+    model.update_point_3d_errors()
+    assert sorted(image.name for image in model.images.values()) == ["e.png", "f.png", "g.png"]
+    assert model.num_points3D() > 300 and model.compute_mean_reprojection_error() < 0.3
 
 
 def test_a_view_on_doubtful_pairs_alone_gets_no_camera_and_a_reason():
