@@ -66,6 +66,7 @@ class Posing:
         self.refuted: list[Refuted] = []
         self.wanted = {index for index, view in enumerate(self.views) if view.problem != DROPPED}
         for view, own in zip(self.views, self.features, strict=True):
+            own.was_blurred = not view.blur.scaled(max(own.size) / max(view.photo.size)).is_sharp
             own.usable &= view.problem != DROPPED
             if view.mask:
                 rows, columns = own.usable.shape
@@ -153,8 +154,7 @@ class Posing:
         large = {
             index: view.photo
             for index, view in enumerate(self.views)
-            if is_large(view.photo)
-            and view.blur.scaled(WORKING_SIDE / max(view.photo.size)).is_sharp
+            if is_large(view.photo) and not self.features[index].was_blurred
         }
         if len(large) > 1:
             greys = in_parallel(_large_grey, large.values(), self.stages.threads)

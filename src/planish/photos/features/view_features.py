@@ -31,6 +31,8 @@ _SAME_NCC, _OTHER_NCC = 0.8, 0.6  # the correlation from which patches agree, an
 
 
 class PlainView:
+    was_blurred = False
+
     def __init__(self, image: Array, usable: Array) -> None:
         self.image = image  # [H, W, 3] bytes: the pre-deblurred photo, at the working size
         self.usable = usable  # [H / 4, W / 4] whether a cell is neither masked nor transparent
@@ -72,6 +74,8 @@ class ViewFeatures(PlainView):
         fine = np.einsum("nc,nkc->nk", self.fine_at(here), other.fine_at(there[:, None] + _SEARCH))
         same = fine.max(1, initial=-1) > _SAME
         other_kind = (self.coarse_at(here) * other.coarse_at(there)).sum(1) < _SAME
+        if self.was_blurred or other.was_blurred:  # ringing changes the colours
+            return same, ~same & other_kind
         # Two patches of one kind of texture agree in their coarse descriptors, seldom in colour.
         change = _nearest(self.colours, here, 2) - _nearest(other.colours, there, 2)
         exposure = np.median(change, 0) if len(change) else 0

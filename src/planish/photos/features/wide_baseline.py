@@ -65,7 +65,10 @@ def with_wide_baselines(
     threads: int,
     progress: Callable[[int, int], None],
 ) -> tuple[Tracks, list[ImagePair]]:
-    """With the matches of those `candidates` that verify. They replace a weaker pair's own."""
+    """With the matches of those `candidates` that verify.
+
+    Where they contradict a pair's earlier matches, they replace those if they are sure enough.
+    """
     needed = sorted({view for candidate in candidates for view in candidate})
     described = in_parallel(SiftFeatures.of_tilts, (views[view] for view in needed), threads)
     sift, found = dict(zip(needed, described, strict=True)), {}

@@ -40,9 +40,8 @@ _FOUND, _FOR_FOUND = (0.25, 0.35, 0.5, 0.7), (-0.5, 0, 0, 1.5)
 _MISSING, _MISSING_AMONG_LOOK_ALIKES, _MISSING_AT_30_DEGREES = (0.12, 0.22), (0.02, 0.06), 0.12
 _SIGMAS = np.array([[1], [2.5]])  # of a count, that are allowed on top, both ways and one way
 _PER_MISSING_POINT, _MOST_AGAINST = -0.6, -12.0  # beyond that share
-_VETO = -100.0
 _RIVAL_CONFIDENCE = 7  # of a pair that shows look-alikes if the model does not explain it
-_SAME_ROTATION = np.radians(5)
+_SAME_ROTATION, _VETO = np.radians(5), -100.0  # as a refuted one, and what counts against that
 
 # The pairs that views are registered from, one choice after the other: the confidence that they
 # need, whether their photos must be consecutive, and the number of rounds.
@@ -120,9 +119,8 @@ class Disambiguation:
         return state
 
     def _registered(self, state: SfmState, pairs: Sequence[ImagePair]) -> tuple[SfmState, Tracks]:
-        tracks = self.tracks.only(self.tracks.verified_in(pairs)).subsampled(
-            _OBSERVATIONS, _MATCHES
-        )
+        tracks = self.tracks.only(self.tracks.verified_in(pairs))
+        tracks = tracks.subsampled(_OBSERVATIONS, _MATCHES)
         trial = register_views(state.on(tracks), tracks, pairs, len(state.poses))
         refine(trial, tracks, 10, effort=2)
         return trial, tracks

@@ -88,11 +88,9 @@ class ViewStructure:
             & (np.abs(np.log(similarity + 1e-9)) < _MAX_WARP)
             & (other.nearest.flat[_bins(there, other.nearest)] > _OCCLUDING * depths)
         )
-        found, missing = (
-            np.isin(self.numbers[expected], other.observed),
-            np.zeros(expected.sum(), bool),
-        )
-        rows, unseen = np.flatnonzero(expected)[~found], ~found
+        found = np.isin(self.numbers[expected], other.observed)
+        missing, unseen = np.zeros_like(found), ~found
+        rows = np.flatnonzero(expected)[unseen]
         found[unseen], missing[unseen] = self.features.compare(
             self.pixels[rows], other.features, there[rows], warps[rows]
         )
