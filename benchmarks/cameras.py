@@ -57,7 +57,7 @@ def main():
             right = [sum(e <= measures.WRONG_CAMERA for _, e in each) for each in (own, further)]
             wrong = len(own + further) - sum(right)
             rows.append([f"{folder.name}, {name}", len(chosen), *right, wrong])
-            print(rows[-1], file=sys.stderr)
+            print(*rows[-1], file=sys.stderr)
             written += own
     total = np.sum([row[1:] for row in rows], 0)
     table(
