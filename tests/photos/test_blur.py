@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 
 from planish.photos.networks.tensors import as_tensor, uncentre
 from planish.photos.restore.blur import Blur, Psf, sample, splat
-from planish.photos.restore.deblurrer import deblurrer_input
+from planish.photos.restore.deblurrer import deblurrer_input, restored_texture
 from planish.photos.restore.deconvolution import Deconvolver, from_light, to_light
+from planish.photos.restore.density import Density
+from planish.photos.restore.edges import Pyramid
 from planish.photos.restore.evidence import weigh
 from planish.photos.restore.motion_estimator import is_still, refined, unblurred
 from planish.photos.restore.sharpness import is_plainly_sharp
@@ -83,11 +85,12 @@ def test_a_path_with_roll_is_found_blindly_and_better_from_a_guide():
     shake = Shake.hand_held(rng)
     photo, true = Sensor().photo(sharp, shake.blur, rng), blur_of(shake, SIZE)
     assert true.variation.max() > 2
-    blind = refined(photo, unblurred(SIZE, 2.2))
-    guided = refined(photo, unblurred(SIZE, 2.2), guide=(sharp, np.ones(SIZE[::-1], bool)))
+    blind = refined(Pyramid(photo), unblurred(SIZE, 2.2))
+    guide = Pyramid(sharp), np.ones(SIZE[::-1], bool)
+    guided = refined(Pyramid(photo), unblurred(SIZE, 2.2), guide=guide)
     without_roll = replace(true, poses=true.poses * (1, 1, 0))
     assert psf_error(guided, true) < psf_error(blind, true) < psf_error(without_roll, true)
-    assert is_still(refined(sharp, unblurred(SIZE, 2.2), 150)) and not is_still(blind)
+    assert is_still(refined(guide[0], unblurred(SIZE, 2.2), 150)) and not is_still(blind)
 
 
 @pytest.mark.parametrize("gamma", [1, 2.2])
@@ -95,7 +98,7 @@ def test_the_tone_curve_is_told_from_the_photo(gamma):
     rng, sharp = np.random.default_rng(0), leaves(1, *SIZE) // 2 + 30
     shake = Shake.hand_held(rng)
     photo = Sensor(gamma, shot_noise=1e-5).photo(sharp, shake.blur, rng)
-    blur, features = weigh(photo, blur_of(shake, SIZE), Psf(), 0)
+    blur, features = weigh(Pyramid(photo), blur_of(shake, SIZE), Psf(), 0)
     assert (blur.gamma > 1) == (gamma > 1) and np.isfinite(features).all()
 
 
@@ -109,3 +112,21 @@ def test_clipped_lights_do_not_ring():
     (plain,) = Deconvolver(blur).deconvolved(to_light(image, 2.2), [5e-3])
     spared = uncentre(deblurrer_input(image, blur, 1)[:3])
     assert spared[far].std() < 0.3 * from_light(plain, 2.2)[far].std()
+
+
+def test_a_faint_tail_is_kept_beside_a_bright_spot_and_a_far_speck_is_not():
+    values = np.zeros((60, 20, 3))
+    values[5:45, 5, 1], values[5, 5, 1], values[30, 16, 1] = 0.007, 0.7, 0.01
+    kept = Density(values, np.zeros(3)).pruned().values
+    assert kept[5:45, 5, 1].all() and not kept[30, 16, 1]
+
+
+def test_lost_texture_is_given_back_and_a_misfit_does_not_ring():
+    rng, sharp = np.random.default_rng(0), as_tensor(leaves(1, *SIZE)) / 2 + 0.2
+    texture = torch.from_numpy(cv2.GaussianBlur(rng.normal(0, 0.05, SIZE[::-1]), (0, 0), 1)).float()
+    blur = Blur.of_streak(Psf(9, 4), SIZE)
+    photo = Deconvolver(blur).blurred(sharp + texture)
+    found = restored_texture(photo, sharp, blur)[0]
+    assert (found - texture).std() < 0.85 * texture.std()
+    photo[:, 140:160, 190:210] += 0.2
+    assert (restored_texture(photo, sharp, blur)[0] - found).abs().max() < 0.03

@@ -10,15 +10,18 @@ from planish.core.arrays import Array
 from planish.photos.model import PhotoModel
 from planish.photos.networks.tensors import as_image, as_tensor
 from planish.photos.restore.blur import Blur, Psf
-from planish.photos.restore.deblurrer import deblurrer_input, made_consistent
+from planish.photos.restore.deblurrer import deblurrer_input, is_plain_streak, restored_texture
 from planish.photos.restore.hypotheses import Hypothesis, hypotheses
 from planish.photos.restore.judge import Verdict
 
-_WELL_RESTORED = 4.5  # decibels of expected gain, from which a path needs no second try
-_GOOD_ENOUGH = 0.12  # the shortfall, as a share of the gain, below which the search may end
-_LEAST_GAIN = 0.5  # decibels
+_WELL_RESTORED = 2.5  # decibels of expected gain, from which a path needs no second try
+_GOOD_ENOUGH = 0.12  # the shortfall, as a share of the gain, below which a streak ends the search
+_LEAST_GAIN, _RISK_PRICE = 0.5, 3  # decibels that must be expected: always, and times the risk
+_PLAIN_BONUS = 0.7  # decibels by which a plain streak is preferred to a path that adds less
 _DOUBTED_GAMMA = 0.8  # the share of its gain that counts if the photo contradicts its tone curve
-_RISKS = (0.15, 0.3)  # between these, the result fades back into the photo
+# The more gain is expected, the truer the path, and the more of the lost texture is given back.
+_TEXTURE_GAINS, _TEXTURE_SHARES = (2, 4.5), (0.25, 1)
+_RISKS = (0.2, 0.6)  # between these, the result fades back into the photo
 
 
 @dataclass(frozen=True)
@@ -71,19 +74,27 @@ def estimate_blur(model: PhotoModel, photo: Array) -> Estimate:
         verdict = model.judge.verdict(hypothesis.features)
         estimates.append(judged(hypothesis, verdict))
         best = best_of(estimates)
-        is_sure = best.share == 1 and (hypothesis.is_streak or best.gain > _WELL_RESTORED)
-        is_last = verdict.shortfall < _GOOD_ENOUGH * best.gain and not hypothesis.doubts_its_gamma
-        if is_sure and is_last:
+        if hypothesis.is_streak:
+            is_last = verdict.shortfall < _GOOD_ENOUGH * best.gain
+        elif sum(not each.is_streak for each in estimates) == 1:
+            is_last = estimates[-1].gain > _WELL_RESTORED and not hypothesis.doubts_its_gamma
+        else:
+            is_last = True
+        if best.share == 1 and is_last:
             break
     return best_of(estimates) if estimates else Estimate(Blur(size))
 
 
 def judged(hypothesis: Hypothesis, verdict: Verdict) -> Estimate:
+    is_plain = is_plain_streak(hypothesis.blur, hypothesis.is_streak)
+    if is_plain and verdict.gain > _LEAST_GAIN and verdict.shortfall < _PLAIN_BONUS:
+        verdict = replace(verdict, gain=verdict.gain + _PLAIN_BONUS)
     gain = verdict.gain * (_DOUBTED_GAMMA if hypothesis.doubts_its_gamma else 1)
     estimate = Estimate(hypothesis.blur, hypothesis.confidence, hypothesis.is_streak, gain=gain)
     # A streak is wrong if a path would give twice as much, and a path if its fit has run away.
     is_wrong = verdict.shortfall > verdict.gain if hypothesis.is_streak else verdict.is_wild
-    if is_wrong or verdict.gain < _LEAST_GAIN or estimate.is_sharp:
+    is_worthless = verdict.gain < max(_LEAST_GAIN, _RISK_PRICE * verdict.risk)
+    if is_wrong or is_worthless or estimate.is_sharp:
         return estimate
     return replace(estimate, share=float(np.interp(verdict.risk, _RISKS, (1, 0))))
 
@@ -96,9 +107,10 @@ def best_of(estimates: list[Estimate]) -> Estimate:
 def deblurred(model: PhotoModel, image: Tensor, estimate: Estimate) -> Tensor:
     """[3, H, W] from the same, at the size of the estimate's blur."""
     inputs = deblurrer_input(image, estimate.blur, estimate.confidence)
-    result = model.deblurrer(inputs[None])[0]
+    result = model.deblurrer(inputs[None], is_plain_streak(estimate.blur, estimate.is_streak))[0]
     if not estimate.is_streak:  # a straight streak is too rough a model to hold the result to
-        result = made_consistent(image, result, estimate.blur)
+        share = float(np.interp(estimate.gain, _TEXTURE_GAINS, _TEXTURE_SHARES))
+        result = result + share * restored_texture(image, result, estimate.blur)
     return image.lerp(grey_if(image, result), estimate.share)
 
 

@@ -16,6 +16,7 @@ from planish.photos.pixels import MOST_PARALLEL
 from planish.photos.predeblur import Estimate, Predeblurred, deblurred, grey_if, judged
 from planish.photos.restore.blur import Blur, Psf
 from planish.photos.restore.deblurrer import decoder_input
+from planish.photos.restore.edges import Pyramid
 from planish.photos.restore.hypotheses import fine_hypothesis
 from planish.photos.restore.motion_estimator import refined
 from planish.photos.restore.psf_estimator import middle
@@ -113,15 +114,14 @@ def _again(model: PhotoModel, larger: Array, first: Estimate) -> Estimate:
         if not model.judge or is_plainly_sharp(larger):
             return first
         streak = model.psf_estimator.estimate(middle(larger))
-        if not (hypothesis := fine_hypothesis(larger, streak)):
+        if not (hypothesis := fine_hypothesis(Pyramid(larger), streak)):
             return first
         fine = judged(hypothesis, model.judge.verdict(hypothesis.features))
         return fine if fine.share else first
     if first.is_streak:
         return _streak_again(model, larger, first)
-    return replace(
-        first, blur=refined(larger, first.blur).resized((larger.shape[1], larger.shape[0]))
-    )
+    pyramid = Pyramid(larger)
+    return replace(first, blur=refined(pyramid, first.blur).resized(pyramid.size))
 
 
 def _streak_again(model: PhotoModel, larger: Array, first: Estimate) -> Estimate:

@@ -7,6 +7,7 @@ far its roll moves the frame's corners. Places are measured from the centre, in 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -106,7 +107,7 @@ class Blur:
         """[4, 2] the places of the frame's corners."""
         return np.array([[-1, -1], [1, -1], [-1, 1], [1, 1]]) * self.size / np.hypot(*self.size)
 
-    @property
+    @cached_property
     def reach(self) -> Array:
         """[2] the farthest that light is spread, in x and in y."""
         return np.abs(self.shifts(self.corners)).max((0, 1)) + 2 * self.softness
@@ -133,10 +134,9 @@ class Blur:
         otfs = rfft2(torch.from_numpy(psfs))
         fx, fy = frequencies(shape)
         if self.origin.any():
-            x, y = torch.from_numpy(self.shifts(places, self.origin[None]).T).float()[
-                :, 0, :, None, None
-            ]
-            otfs = otfs * torch.exp(2j * torch.pi * x * fx) * torch.exp(2j * torch.pi * y * fy)
+            shifts = torch.from_numpy(self.shifts(places, self.origin[None])).float()
+            x, y = 2j * torch.pi * shifts.permute(2, 0, 1)[..., None]
+            otfs.mul_(torch.exp(x * fx)).mul_(torch.exp(y * fy))
         return otfs * gaussian_otf(self.softness, fx**2 + fy**2) if self.softness else otfs
 
 

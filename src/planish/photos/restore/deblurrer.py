@@ -7,6 +7,7 @@ size.
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -16,22 +17,35 @@ from planish.photos.networks.tensors import centre, uncentre
 from planish.photos.networks.unet import UNet
 from planish.photos.restore.blur import Blur
 from planish.photos.restore.clipping import excess, near_clipped
-from planish.photos.restore.deconvolution import Deconvolver, from_light, to_light
+from planish.photos.restore.deconvolution import LUMA, Deconvolver, from_light, to_light
+from planish.photos.restore.edges import inside
 
 _STRONG, _WEAK = 5e-3, 4e-4  # regularisations of the Wiener filter
-_CONSISTENCY = 0.6  # the share of the correction that is made
+_MISFIT = 5  # the sigma in pixels over which the squared residual is averaged
+_OUTLYING = 4  # times its median, at which the residual counts half
 _CHANNELS = 14
 _PLACES = 4  # along each side, at which the PSF is described
 
 
 class Deblurrer(nn.Module):
-    def __init__(self, widths: Sequence[int] = (32, 64, 96, 128)) -> None:
+    """With `for_streaks`, a second U-Net takes the photos that `is_plain_streak` names."""
+
+    def __init__(
+        self, widths: Sequence[int] = (32, 64, 96, 128), for_streaks: bool = False
+    ) -> None:
         super().__init__()
         self.network = UNet(_CHANNELS, 3, widths)
+        self.for_streaks = UNet(_CHANNELS, 3, widths) if for_streaks else None
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor, plain_streaks: bool = False) -> Tensor:
         """[n, 3, H, W] from a batch of `deblurrer_input`: the first image there, corrected."""
-        return uncentre(inputs[:, :3] + 0.5 * self.network(inputs))
+        network = self.for_streaks if plain_streaks and self.for_streaks else self.network
+        return uncentre(inputs[:, :3] + 0.5 * network(inputs))
+
+
+def is_plain_streak(blur: Blur, is_streak: bool) -> bool:
+    """Whether it is a straight streak or a soft focus, in linear pixels."""
+    return is_streak and blur.gamma == 1
 
 
 def deblurrer_input(image: Tensor, blur: Blur, confidence: float) -> Tensor:
@@ -60,21 +74,38 @@ def _described(blur: Blur, confidence: float) -> Tensor:
     return torch.tensor(rows).T.reshape(1, -1, _PLACES, _PLACES)
 
 
-def made_consistent(image: Tensor, deblurred: Tensor, blur: Blur) -> Tensor:
-    """With the texture given back that the network took for noise, though the photo shows it."""
-    return deblurred.lerp(_corrected(image, deblurred, blur, _STRONG), _CONSISTENCY)
+def restored_texture(image: Tensor, deblurred: Tensor, blur: Blur) -> Tensor:
+    """[1, H, W] the texture that the network took for noise, though the photo shows it.
+
+    It is the Wiener filter of what the result fails to explain when it is blurred again. Lost
+    texture leaves a faint and even residual. A strong one comes from a wrong PSF or from
+    compression and would ring, so it is weighted down, and so is the frame's rim.
+    """
+    deconvolver, gamma = Deconvolver(blur), blur.gamma
+    seen, estimate = (_luminance(to_light(each, gamma)) for each in (image, deblurred))
+    expected = deconvolver.blurred(estimate)
+    misfit = _smoothed((from_light(seen, gamma) - from_light(expected, gamma)).square(), _MISFIT)
+    weight = _smoothed(inside(torch.ones(image.shape[1:]), blur)[None], 2)
+    weight /= 1 + misfit / (_OUTLYING * misfit[:, ::4, ::4].median() + 1e-12)
+    if (clipped := near_clipped(image, gamma)) is not None:
+        weight *= 1 - clipped.amax(0)
+    corrected = estimate + deconvolver.correction(weight * (seen - expected), _STRONG)
+    return from_light(corrected, gamma) - from_light(estimate, gamma)
 
 
 def decoder_input(image: Tensor, deblurred: Tensor, blur: Blur) -> Tensor:
     """[9, H, W]: `deblurred`, its deconvolved residual, and how `image` differs from it."""
-    residual = _corrected(image, deblurred, blur, _WEAK) - deblurred
-    return torch.cat([centre(deblurred), 12 * residual, 6 * (image - deblurred)])
-
-
-def _corrected(image: Tensor, deblurred: Tensor, blur: Blur, regularisation: float) -> Tensor:
-    """`deblurred`, plus the Wiener filter of what it fails to explain when blurred again."""
     deconvolver, estimate = Deconvolver(blur), to_light(deblurred, blur.gamma)
     residual = to_light(image, blur.gamma) - deconvolver.blurred(estimate)
     if (clipped := near_clipped(image, blur.gamma)) is not None:
         residual *= 1 - clipped
-    return from_light(estimate + deconvolver.correction(residual, regularisation), blur.gamma)
+    corrected = from_light(estimate + deconvolver.correction(residual, _WEAK), blur.gamma)
+    return torch.cat([centre(deblurred), 12 * (corrected - deblurred), 6 * (image - deblurred)])
+
+
+def _luminance(light: Tensor) -> Tensor:
+    return torch.tensordot(torch.from_numpy(LUMA)[None], light, 1)
+
+
+def _smoothed(plane: Tensor, sigma: float) -> Tensor:
+    return torch.from_numpy(cv2.GaussianBlur(plane[0].numpy(), (0, 0), sigma))[None]

@@ -12,10 +12,13 @@ from torch import Tensor
 from torch.fft import irfft2, rfft2
 from torch.nn import functional
 
+from planish.core.arrays import Array
+from planish.core.jit import kernel
 from planish.photos.restore.blur import Blur, frequencies
 from planish.photos.restore.tiles import Tiles
 
 CAMERA_GAMMA = 2.2
+LUMA = np.array([0.299, 0.587, 0.114], "f4")
 _BOUNDARY_ITERATIONS = 8  # of conjugate gradients
 _BOUNDARY_REGULARISATION = 3e-3
 _TILE_VARIATION = 1.0  # pixels by which the shifts of neighbouring tiles differ, as an RMS
@@ -39,29 +42,31 @@ class Deconvolver:
     def __init__(self, blur: Blur) -> None:
         counts = np.clip(np.ceil(blur.variation / _TILE_VARIATION), 1, _MOST_TILES).astype(int)
         self.blur, self.tiles = blur, Tiles(blur.size, counts.tolist(), blur.reach)
-        self._otfs = blur.otfs(self.tiles.places, self.tiles.shape)
+        self._otfs = list(self.tiles.otfs(blur))
 
     def deconvolved(self, light: Tensor, regularisations: Sequence[float]) -> list[Tensor]:
         """One estimate of the sharp light for each λ. A smaller one is sharper and noisier."""
-        spectra = self.tiles.spectra(self._extended(light))
-        return [self.tiles.blend(spectra * self._wiener(each)) for each in regularisations]
+        return list(self._wiener(self._extended(light), regularisations).split(len(light)))
 
     def blurred(self, light: Tensor) -> Tensor:
         """The scene beyond the frame is taken to repeat the frame's edge."""
         margins = np.subtract(self.tiles.canvas, light.shape[1:])
         (above, left), (below, right) = margins // 2, margins - margins // 2
         canvas = functional.pad(light, (left, right, above, below), "replicate")
-        return self.tiles.blend(
-            self.tiles.spectra(canvas.roll((-above, -left), (1, 2))) * self._otfs
-        )
+        spectra = self.tiles.spectra(canvas.roll((-above, -left), (1, 2)))
+        return self.tiles.blend(map(Tensor.mul_, spectra, self._otfs))
 
     def correction(self, residual: Tensor, regularisation: float) -> Tensor:
         """The Wiener filter applied to a residual, which is zero beyond the frame."""
-        spectra = self.tiles.spectra(self.tiles.padded(residual))
-        return self.tiles.blend(spectra * self._wiener(regularisation))
+        return self._wiener(self.tiles.padded(residual), [regularisation])
 
-    def _wiener(self, regularisation: float) -> Tensor:
-        return self._otfs.conj() / _denominator(self._otfs, self.tiles.shape, regularisation)
+    def _wiener(self, canvas: Tensor, regularisations: Sequence[float]) -> Tensor:
+        """The channels for the first λ, then those for the next."""
+        priors = np.multiply.outer(np.array(regularisations, "f4"), _roughness(self.tiles.shape))
+        return self.tiles.blend(
+            torch.from_numpy(_wiener(spectra.numpy(), otfs.numpy(), priors)).flatten(0, 1)
+            for spectra, otfs in zip(self.tiles.spectra(canvas), self._otfs, strict=True)
+        )
 
     def _extended(self, light: Tensor) -> Tensor:
         """`light` on the canvas, with what most likely lay beyond the frame.
@@ -77,8 +82,8 @@ class Deconvolver:
         shape, in_margin = small.shape[1:], torch.ones(small.shape[1:])
         in_margin[: height // 2, : width // 2] = 0
         otf = self.blur.resized((width // 2, height // 2)).otfs(np.zeros((1, 2)), shape)
-        fx, fy = frequencies(shape)
-        precision = (fx**2 + fy**2 + 1e-5) / _denominator(otf, shape, _BOUNDARY_REGULARISATION)
+        roughness = torch.from_numpy(_roughness(shape))
+        precision = (roughness / 100 + 1e-5) / (power(otf) + _BOUNDARY_REGULARISATION * roughness)
         preconditioner = (precision + 1e-4) ** -0.5
 
         def filtered(x: Tensor, gain: Tensor) -> Tensor:
@@ -98,6 +103,24 @@ class Deconvolver:
         return padded
 
 
-def _denominator(otfs: Tensor, shape: Sequence[int], regularisation: float) -> Tensor:
+def power(spectra: Tensor) -> Tensor:
+    return (spectra * spectra.conj()).real.contiguous()
+
+
+def _roughness(shape: Sequence[int]) -> Array:
     fx, fy = frequencies(shape)
-    return otfs.real**2 + otfs.imag**2 + regularisation * 100 * (fx**2 + fy**2)
+    return (100 * (fx**2 + fy**2)).numpy()
+
+
+@kernel
+def _wiener(spectra: Array, otfs: Array, priors: Array) -> Array:
+    """[priors, channels, tiles, h, w] the `spectra` times H* / (|H|² + prior)."""
+    out = np.empty((len(priors), *spectra.shape), np.complex64)
+    for each, channel, tile, y in np.ndindex(out.shape[:-1]):
+        own, row = out[each, channel, tile, y], spectra[channel, tile, y]
+        otf, prior = otfs[tile, y], priors[each, y]
+        for x in range(len(own)):
+            real, imaginary = otf[x].real, otf[x].imag
+            gain = np.float32(1) / (real * real + imaginary * imaginary + prior[x])
+            own[x] = row[x] * complex(gain * real, -gain * imaginary)
+    return out

@@ -9,6 +9,7 @@ from planish.core.arrays import Array
 from planish.photos.restore.blur import Blur
 
 _FAINT, _SPECKLE = 0.015, 0.03  # shares of the peak: of a value, and of its surroundings
+_HIGHEST_PEAK = 0.06  # of the exposure. Beside a spot where the hand rested, all else looks faint
 _STRAY = 0.1  # the share of the exposure below which a separate piece is dropped
 
 
@@ -33,13 +34,20 @@ class Density:
         """[n, 3] those of a mask on the grid."""
         return np.argwhere(where) + self.first
 
+    def beyond(self, start: "Density", share: float) -> "Density":
+        """Extrapolated by `share` of the way from `start`, on the same grid, with the same gain."""
+        before = start.values * (self.values.sum() / start.values.sum())
+        return Density((self.values + share * (self.values - before)).clip(0), self.first)
+
     def pruned(self) -> "Density":
         """Without faint values, the speckle around the path, and small separate pieces.
 
         A path is connected, but a fast stretch of it may be lost, so gaps of one pose are bridged.
         """
         around = ndimage.gaussian_filter(np.sqrt(self.values), 1, mode="constant") ** 2
-        strong = (self.values > _FAINT * self.values.max()) & (around > _SPECKLE * around.max())
+        peak = min(self.values.max(), _HIGHEST_PEAK * self.values.sum())
+        around *= self.values.max() / (around.max() + 1e-20)
+        strong = (self.values > _FAINT * peak) & (around > _SPECKLE * peak)
         pieces = ndimage.label(ndimage.maximum_filter(strong, 2), np.ones((3, 3, 3)))[0] * strong
         exposures = np.bincount(pieces.ravel(), (self.values * strong).ravel())
         kept = exposures[pieces] >= min(_STRAY * exposures.sum(), exposures.max())

@@ -1,6 +1,7 @@
 """What speaks for and against a blur, measured on the photo alone."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 
 import cv2
@@ -11,8 +12,14 @@ from torch.fft import irfft2
 
 from planish.core.arrays import Array
 from planish.photos.restore.blur import Blur, Psf
-from planish.photos.restore.deconvolution import CAMERA_GAMMA, Deconvolver, from_light, to_light
-from planish.photos.restore.edges import Level, gradients
+from planish.photos.restore.deconvolution import (
+    CAMERA_GAMMA,
+    Deconvolver,
+    from_light,
+    power,
+    to_light,
+)
+from planish.photos.restore.edges import Pyramid, gradients
 from planish.photos.restore.motion_fit import MotionFit
 from planish.photos.restore.tiles import estimation_tiles
 
@@ -28,14 +35,14 @@ _REGULARISATION = 2e-3
 _FIT_SIDE, _FIT_REACH = 320, 16  # pixels, up to which the fit is tried again
 
 
-def weigh(photo: Array, blur: Blur, streak: Psf, confidence: float) -> tuple[Blur, Array]:
-    """`blur` with its likeliest gamma, and [28] features for the judge, from [H, W, 3] bytes.
+def weigh(pyramid: Pyramid, blur: Blur, streak: Psf, confidence: float) -> tuple[Blur, Array]:
+    """`blur` with its likeliest gamma, and [28] features for the judge.
 
     `streak` and `confidence` are the PSF estimator's. The right gamma leaves the sparsest
     gradients. Ringing makes that test favour linear pixels, so it does not overrule a camera's
     gamma in `blur`.
     """
-    grey = torch.from_numpy(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY))[None] / 255
+    grey = torch.from_numpy(cv2.cvtColor(pyramid.photo, cv2.COLOR_RGB2GRAY))[None] / 255
     deconvolver = Deconvolver(blur)
     # Under a long blur the test fails, and to take linear pixels for a camera's does the more harm.
     is_long = blur.gamma == 1 and blur.equivalent().length > _LONGEST_TESTED * max(blur.size)
@@ -52,7 +59,7 @@ def weigh(photo: Array, blur: Blur, streak: Psf, confidence: float) -> tuple[Blu
     features = [
         *_of_restoration(grey, restored, reblurred),
         *_of_spectrum(grey, blur),
-        *_of_fit(photo, blur),
+        *_of_fit(pyramid, blur),
         *_of_shape(blur, streak),
         confidence,
         blur.gamma,
@@ -97,14 +104,18 @@ def _of_restoration(grey: Tensor, restored: Tensor, reblurred: Tensor) -> list[f
 def _of_spectrum(grey: Tensor, blur: Blur) -> list[float]:
     """How the cepstra of the photo and the PSF agree in each tile. A right OTF's zeros show."""
     tiles = estimation_tiles(blur.size, blur.reach)
-    power = tiles.spectra(tiles.ramped(grey))[0].abs().square() / math.prod(tiles.shape)
-    gain = blur.otfs(tiles.places, tiles.shape).abs().square()
     y, x = (torch.fft.fftfreq(side, 1 / side) for side in tiles.shape)
     radius = torch.hypot(x, y[:, None])
-    lags = (radius > 2.5) & (radius < 2 * blur.reach.max() + 4)
-    seen, expected = (
-        irfft2(each.log(), tiles.shape)[:, lags] for each in (power + 1e-5, gain + 1e-2)
-    )
+    lags = ((radius > 2.5) & (radius < 2 * blur.reach.max() + 4)).ravel().nonzero()[:, 0]
+
+    def cepstra(batches: Iterable[Tensor], floor: float) -> Tensor:
+        logs = (power(spectra).add_(floor).log_() for spectra in batches)
+        return torch.cat(
+            [irfft2(each, tiles.shape).flatten(-2)[..., lags].ravel() for each in logs]
+        )
+
+    seen = cepstra(tiles.spectra(tiles.ramped(grey)), 1e-5 * math.prod(tiles.shape))
+    expected = cepstra(tiles.otfs(blur), 1e-2)
     product, energy = float((seen * expected).sum()), float(expected.square().sum()) + 1e-4
     return [
         5 * product / energy,
@@ -112,10 +123,10 @@ def _of_spectrum(grey: Tensor, blur: Blur) -> list[float]:
     ]
 
 
-def _of_fit(photo: Array, blur: Blur) -> list[float]:
+def _of_fit(pyramid: Pyramid, blur: Blur) -> list[float]:
     """How well the salient edges explain the photo, and how far one more fit would move the PSF."""
     scale = min(_FIT_SIDE / max(blur.size), _FIT_REACH / (blur.reach.max() + 1e-9), 1)
-    level = Level(photo, blur.gamma, scale)
+    level = pyramid.level(blur.gamma, scale)
     small = blur.resized(level.size)
     fit = MotionFit(level.edges(small), small)
     old, new = fit.start.blur(small), fit.solve().blur(small)

@@ -2,25 +2,29 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache, partial
+from math import ceil
 
 import numpy as np
 
 from planish.core.arrays import Array
 from planish.photos.restore.blur import Blur, Psf
-from planish.photos.restore.deconvolution import CAMERA_GAMMA
+from planish.photos.restore.deconvolution import CAMERA_GAMMA, from_light
+from planish.photos.restore.edges import Pyramid, gradients
 from planish.photos.restore.evidence import ASSUMED_GAMMA, FAVOURED_GAMMA, weigh
-from planish.photos.restore.motion_estimator import COARSEST_SIDE, is_still, refined, unblurred
+from planish.photos.restore.motion_estimator import has_run_away, is_still, refined, unblurred
 from planish.photos.restore.psf_estimator import PsfEstimator
 from planish.photos.restore.sharpness import is_plainly_sharp
 
 PATH_CONFIDENCE = 0.7  # what the deblurrer is told of a path, which has no probability of its own
-# The gammas and the coarsest sides to start from. The alternation is chaotic, so a second start
-# often succeeds where the first did not.
-_STARTS = [(gamma, side) for side in (COARSEST_SIDE, 80) for gamma in (CAMERA_GAMMA, 1.0)]
-_SMALL = 0.015  # the share of the longer side that a small shake reaches
-_FINE_START = 0.25  # the share of a photo's size at which a small shake is first sought
+_SECOND_START = 80  # the mean side of its first level
+# The share of a photo's size at which a small shake is first sought. On coarser levels it does not
+# show, and a repeated pattern passes for a large one.
+_FINE_START = 0.25
 _GUIDED = 0.52  # the share of a photo's size up to which a guide is used
-_GLANCE = 0.37  # the share of a photo's size at which a shake that matters shows
+# The longer side at which a shake that matters shows: a share of the photo's, and the least. The
+# levels up to there take a fifth of the time.
+_GLANCE, _LEAST_GLANCE = 0.37, 170
 
 
 @dataclass
@@ -37,46 +41,68 @@ class Hypothesis:
 
 
 def hypotheses(estimator: PsfEstimator, photo: Array) -> Iterator[Hypothesis]:
-    """A straight streak, and then paths from several starts, for [H, W, 3] bytes. None if sharp."""
+    """A straight streak, and then up to three paths, for [H, W, 3] bytes. None if they are sharp.
+
+    A path is begun both for a camera's tone curve and for linear pixels. The alternation is
+    chaotic, so the better kind is begun once more. The most promising one is finished first.
+    """
     if is_plainly_sharp(photo) or (photo == photo[0, 0]).all():
         return
-    size, streak = _size(photo), estimator.estimate(photo)
+    pyramid, streak = Pyramid(photo), estimator.estimate(photo)
     if not streak[0].is_sharp:
-        blur, features = weigh(photo, Blur.of_streak(streak[0], size), *streak)
+        blur, features = weigh(pyramid, Blur.of_streak(streak[0], pyramid.size), *streak)
         yield Hypothesis(blur, streak[1], True, features)
-    for number, (gamma, start) in enumerate(_STARTS):
-        coarse = refined(photo, unblurred(size, gamma, start), _GLANCE * max(size))
-        if streak[0].is_sharp and is_still(coarse):
-            return
-        if not is_still(blur := refined(photo, coarse)):
-            yield _of_path(photo, blur, streak)
-        is_small = coarse.reach.max() < _SMALL * max(coarse.size)
-        # On the coarsest levels a small shake does not show, and a repeated pattern passes for one.
-        is_finer = _FINE_START * np.prod(size) ** 0.5 > 1.5 * start
-        if is_finer and not (number or is_small) and (hypothesis := fine_hypothesis(photo, streak)):
-            yield hypothesis
+    coarse = _glance(pyramid, unblurred(pyramid.size, CAMERA_GAMMA))
+    if streak[0].is_sharp and is_still(coarse):
+        return
+    promise = cache(partial(_promise, pyramid))
+    linear = _glance(pyramid, unblurred(pyramid.size, 1))
+    better, worse = sorted([coarse, linear], key=promise, reverse=True)
+    again = _glance(pyramid, unblurred(pyramid.size, better.gamma, _SECOND_START))
+    for blur in filter(promise, [max(better, again, key=promise), worse]):
+        if not is_still(blur := refined(pyramid, blur)):
+            yield _of_path(pyramid, blur, streak)
+    if hypothesis := fine_hypothesis(pyramid, streak):
+        yield hypothesis
 
 
-def fine_hypothesis(photo: Array, streak: tuple[Psf, float]) -> Hypothesis | None:
+def fine_hypothesis(pyramid: Pyramid, streak: tuple[Psf, float]) -> Hypothesis | None:
     """A small shake, if there is one. `streak` is the PSF estimator's answer."""
-    start = unblurred(_size(photo), CAMERA_GAMMA, _FINE_START * np.prod(_size(photo)) ** 0.5)
-    blur = refined(photo, start, _GLANCE * max(_size(photo)))
-    return None if is_still(blur) else _of_path(photo, refined(photo, blur), streak)
+    side = max(_FINE_START * np.prod(pyramid.size) ** 0.5, _SECOND_START)
+    blur = _glance(pyramid, unblurred(pyramid.size, CAMERA_GAMMA, side))
+    if is_still(blur) or has_run_away(blur):
+        return None
+    return _of_path(pyramid, refined(pyramid, blur), streak)
 
 
 def guided_hypothesis(
     estimator: PsfEstimator, photo: Array, guide: Array, known: Array
 ) -> Hypothesis:
     """A path that starts from a sharp picture of the same view, which holds where `known` does."""
-    size = _size(photo)
-    blur = refined(photo, unblurred(size, CAMERA_GAMMA), _GUIDED * max(size), (guide, known))
-    return _of_path(photo, refined(photo, blur), estimator.estimate(photo))
+    pyramid = Pyramid(photo)
+    start = unblurred(pyramid.size, CAMERA_GAMMA)
+    blur = refined(pyramid, start, _GUIDED * max(pyramid.size), (Pyramid(guide), known))
+    return _of_path(pyramid, refined(pyramid, blur), estimator.estimate(photo))
 
 
-def _of_path(photo: Array, blur: Blur, streak: tuple[Psf, float]) -> Hypothesis:
-    blur, features = weigh(photo, blur.resized(_size(photo)), *streak)
+def _glance(pyramid: Pyramid, start: Blur) -> Blur:
+    return refined(pyramid, start, max(_GLANCE * max(pyramid.size), _LEAST_GLANCE))
+
+
+def _promise(pyramid: Pyramid, blur: Blur) -> float:
+    """A right path is thin, and undoing it makes the edges steep. It is 0 if there is no hope."""
+    if has_run_away(blur):
+        return 0
+    level = pyramid.level(blur.gamma, max(blur.size) / max(pyramid.size))
+    weight = pyramid.level(1, max(blur.size) / max(pyramid.size)).weight
+    rim = ceil(0.06 * max(level.size))
+    before, after = (
+        (gradients(from_light(light, blur.gamma)) * weight)[:, rim:-rim, rim:-rim].square().sum()
+        for light in (level.light, level.deconvolved(blur))
+    )
+    return float(after / (before + 1e-9)) ** 2 / (blur.equivalent().softness + 0.3)
+
+
+def _of_path(pyramid: Pyramid, blur: Blur, streak: tuple[Psf, float]) -> Hypothesis:
+    blur, features = weigh(pyramid, blur.resized(pyramid.size), *streak)
     return Hypothesis(blur, PATH_CONFIDENCE, False, features)
-
-
-def _size(photo: Array) -> tuple[int, int]:
-    return photo.shape[1], photo.shape[0]

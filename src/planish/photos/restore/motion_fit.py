@@ -13,17 +13,22 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 from torch.fft import irfft2, rfft2
+from torch.nn import functional
 
 from planish.core.arrays import Array
+from planish.core.jit import kernel
 from planish.photos.restore.blur import Blur, frequencies, sample, splat
 from planish.photos.restore.density import Density
 from planish.photos.restore.edges import Edges
-from planish.photos.restore.tiles import estimation_tiles, fft_size
+from planish.photos.restore.tiles import estimation_counts, fft_size, places_of
 
 _GROWTH = np.array([2, 2, 1])  # pixels by which the shifts and the roll may extend in one fit
-_ITERATIONS, _POWER_ITERATIONS = 16, 4
-_SPARSITY = 0.007  # the L1 penalty, as a share of the largest correlation
-_WHITENING = 0.35  # the power of the squared frequency by which the equations are weighted
+_ITERATIONS, _POWER_ITERATIONS = 12, 3
+# A coarse level has few equations, and its fit breaks up into speckle unless it is held back. On a
+# fine one, the same penalty would wipe out a path's faint stretches. So these depend on the level.
+_SIDES = (110, 200, 500)  # the geometric mean of width and height
+_SPARSITIES = (0.035, 0.007, 0.002)  # the L1 penalty, as a share of the largest correlation
+_WHITENINGS = (0.15, 0.35, 0.35)  # the power of the squared frequency that weights the equations
 _LAGS = 3  # times the reach: the period of the correlations
 _PERSPECTIVE_STEP, _MOST_PERSPECTIVE = 0.15, 1.5
 
@@ -38,37 +43,24 @@ class MotionFit:
             blur, poses=start.poses(self._near), weights=start.values[self._near], softness=0
         )
         reach = self._blur.reach + 1
-        tiles = estimation_tiles(blur.size, reach)
-        self._places, self._shape = tiles.places, [fft_size(_LAGS * each) for each in reach[::-1]]
-        self._jacobians = blur.jacobians(tiles.places)
-
-        cut = tiles.cut(tiles.padded(torch.cat([edges.sharp, edges.blurred, edges.trust[None]])))
-        sharp, blurred, trust = cut[:2], rfft2(cut[2:4]), cut[4] * tiles.windows
-        fx, fy = frequencies(tiles.shape)
-        whitening = (fx**2 + fy**2 + 4e-4) ** _WHITENING
-        rows, columns = (
-            torch.fft.fftfreq(few, 1 / few).round().long() % many
-            for few, many in zip(self._shape, tiles.shape, strict=True)
-        )
-
-        def correlation(first: Tensor, second: Tensor) -> Tensor:
-            """Its spectrum, at the lags that matter, from the spectra of both gradients."""
-            product = (first.conj() * second).sum(0).mul_(whitening)
-            return rfft2(irfft2(product, tiles.shape)[:, rows[:, None], columns])
+        counts = estimation_counts(blur.size)
+        self._places = places_of(blur.size, counts)
+        self._shape = [fft_size(_LAGS * each) for each in reach[::-1]]
+        self._jacobians = blur.jacobians(self._places)
 
         # With weights, the exact A is not symmetric. So a positive semidefinite one stands in for
         # it, and b is corrected so that the residual at `blur` is exact.
-        root, weighted = rfft2(sharp * trust.sqrt()), rfft2(sharp * trust)
-        self._power = correlation(root, root).real.relu()
-        otfs, cross = self._otfs(self._blur.weights), correlation(weighted, blurred)
-        explained = otfs * correlation(weighted, rfft2(sharp))
+        root, cross, auto = _correlations(edges, counts, self._shape)
+        self._power = root.real.relu()
+        otfs = self._otfs(self._blur.weights)
+        explained = otfs * auto
         self.gain = max(_dot(otfs, cross) / (_dot(otfs, explained) + 1e-20), 0)
         self._cross = cross + self.gain * (otfs * self._power - explained)
 
     def solve(self) -> Density:
         """Its sum is the gain from sharp to blurred gradients."""
         target = self._adjoint(self._cross)
-        target -= _SPARSITY * target.max()
+        target -= _on_level(self._blur.size, _SPARSITIES) * target.max()
 
         def normal(weights: Array) -> Array:
             return self._adjoint(self._otfs(weights) * self._power)
@@ -105,6 +97,49 @@ class MotionFit:
 
     def _adjoint(self, spectra: Tensor) -> Array:
         return sample(self._jacobians, self._blur.poses, irfft2(spectra, self._shape).numpy())
+
+
+def _on_level(size: tuple[int, ...], values: tuple[float, ...]) -> float:
+    return float(np.interp(np.prod(size) ** 0.5, _SIDES, values))
+
+
+def _correlations(edges: Edges, counts: list[int], shape: list[int]) -> Tensor:
+    """[3, tiles, ...] whitened spectra, from `shape` lags around zero.
+
+    They are those of the sharp gradients under the root of the trust with themselves, and of the
+    trusted ones with the blurred and with the sharp gradients.
+    """
+    root, (rows, columns) = edges.sharp * edges.trust.sqrt(), (side // 2 for side in shape)
+    others = functional.pad(
+        torch.stack([root, edges.blurred, edges.sharp]), (columns, columns, rows, rows)
+    )
+    sums = _correlated(edges.sharp.numpy(), edges.trust.numpy(), others.numpy(), *counts)
+    fx, fy = frequencies(shape)
+    spectra = rfft2(torch.from_numpy(sums).roll((rows, columns), (2, 3)))
+    return spectra.mul_((fx**2 + fy**2 + 4e-4) ** _on_level(edges.trust.shape, _WHITENINGS))
+
+
+@kernel
+def _correlated(sharp: Array, trust: Array, others: Array, columns: int, rows: int) -> Array:
+    """[3, tiles, lags, lags]. Few edges are trusted, so to sum over them beats the FFT."""
+    height, width = trust.shape
+    down, across = others.shape[2] - height, others.shape[3] - width
+    sums = np.zeros((3, rows * columns, down, across), np.float32)
+    ys, xs = np.nonzero(trust)
+    for kind in range(3):
+        for y, x in zip(ys, xs):  # noqa: B905 (Numba has no `strict`)
+            weight = trust[y, x] if kind else np.sqrt(trust[y, x])
+            gx, gy = weight * sharp[0, y, x], weight * sharp[1, y, x]
+            own = sums[kind, y * rows // height * columns + x * columns // width]
+            for v in range(down):
+                total, first, second = (
+                    own[v],
+                    others[kind, 0, y + v, x:],
+                    others[kind, 1, y + v, x:],
+                )
+                for u in range(across):
+                    total[u] += gx * first[u] + gy * second[u]
+    return sums
 
 
 def _near(values: Array) -> Array:

@@ -19,10 +19,10 @@ from torch.nn import functional
 from planish.core.arrays import Array
 from planish.photos.networks.unet import UNet
 from planish.photos.restore.blur import Psf, frequencies, gaussian_otf
+from planish.photos.restore.deconvolution import LUMA
 
 MAX_LAG = 160  # the longest streak, in pixels
 _CONTEXT_ROWS = 8  # of lags with y < 0, which repeat others and give the network context
-_LUMA = np.array([0.299, 0.587, 0.114], "f4")
 _AUTOCORRELATION_SIGMAS = (1.5, 4.5)  # of the smoothing, in pixels
 _CEPSTRUM_BANDS = ((0, 60), (1.2, 250), (3.5, 1000))  # the same, each with a gain
 _CHANNELS = 1 + 2 * len(_AUTOCORRELATION_SIGMAS) + len(_CEPSTRUM_BANDS)
@@ -72,7 +72,7 @@ def lags(max_lag: int) -> tuple[Tensor, Tensor]:
 
 def _windowed_gradient(image: Array) -> Tensor:
     """[2, H - 1, W - 1] the luma's gradient, with even contrast and tapered to the borders."""
-    grey = torch.from_numpy(image.astype(np.float32) @ _LUMA)
+    grey = torch.from_numpy(image.astype(np.float32) @ LUMA)
     gx, gy = grey[:, 1:] - grey[:, :-1], grey[1:] - grey[:-1]
     gradient = torch.stack([gx[1:] + gx[:-1], gy[:, 1:] + gy[:, :-1]]) / 2
     # Normalising each of 4 x 4 regions keeps a few strong edges from deciding.

@@ -2,10 +2,13 @@
 
 See Hirsch et al., "Efficient Filter Flow for Space-Variant Multiframe Blind Deconvolution" (2010).
 The frame lies at the top left of a periodic canvas, whose margin serves both opposite edges.
+Tiles go through in batches that fit the cache, which takes half the time of all at once.
 """
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import chain, product
+from math import ceil, prod
 
 import numpy as np
 import torch
@@ -14,12 +17,14 @@ from torch.fft import irfft2, rfft2
 from torch.nn import functional
 
 from planish.core.arrays import Array
+from planish.photos.restore.blur import Blur
 
 _FFT_SIZES = np.unique(
     [odd * 2**power for odd in (1, 3, 5, 7, 9, 15, 21, 25, 27, 35, 45) for power in range(2, 15)]
 )
 _ESTIMATION_TILES, _LEAST_STRIDE = 6, 36  # along the longer side, and in pixels
 _ESTIMATION_OVERLAP = 0.25
+_BATCH = 80_000  # pixels
 
 
 def fft_size(least: float) -> int:
@@ -27,17 +32,18 @@ def fft_size(least: float) -> int:
     return int(_FFT_SIZES[np.searchsorted(_FFT_SIZES, least)])
 
 
+@lru_cache(256)
 class _Axis:
     """The tiles along one side. Their windows interpolate linearly between their centres."""
 
-    def __init__(self, side: int, count: int, reach: float, overlap: float) -> None:
+    def __init__(self, side: int, count: int, reach: int, overlap: float) -> None:
         self.canvas = fft_size(side + 3 * reach + 16)
         stride = side / count
         length = fft_size((1 + overlap) * stride + 2 * reach + 8) if count > 1 else self.canvas
-        self.centres = (np.arange(count) + 0.5) * stride - 0.5
-        starts = np.rint(self.centres - length / 2).astype(int) * (count > 1)
+        centres = (np.arange(count) + 0.5) * stride - 0.5
+        starts = np.rint(centres - length / 2).astype(int) * (count > 1)
         pixels = starts[:, None] + np.arange(length)
-        distances = np.abs(pixels.clip(*self.centres[[0, -1]]) - self.centres[:, None])
+        distances = np.abs(pixels.clip(*centres[[0, -1]]) - centres[:, None])
         windows = (
             (0.5 + (0.5 - distances / stride) / overlap).clip(0, 1)
             * (pixels >= 0)
@@ -47,11 +53,10 @@ class _Axis:
         self.cuts = [
             slice(start, start + length) for start in starts - starts[0]
         ]  # with that overhang
-        self.windows = torch.from_numpy(windows).float()
-        self.spans = [  # where each window is not zero: in the tile, and in the frame
-            (slice(first, last + 1), slice(start + first, start + last + 1))
-            for start, window in zip(starts, windows, strict=True)
-            for first, last in [np.flatnonzero(window)[[0, -1]]]
+        self.spans = [  # where each window is not zero: in the tile, in the frame, and its values
+            (slice(first, last), slice(start + first, start + last), window[first:last])
+            for start, window in zip(starts, windows.astype(np.float32), strict=True)
+            for first, last in [np.flatnonzero(window)[[0, -1]] + (0, 1)]
         ]
         rim = np.minimum(np.arange(length) + 0.5, length - 0.5 - np.arange(length))
         faded = (
@@ -70,12 +75,13 @@ class Tiles:
     ) -> None:
         self.size = size
         self._x, self._y = (
-            _Axis(*along, overlap) for along in zip(size, counts, reach, strict=True)
+            _Axis(*along, overlap) for along in zip(size, counts, map(ceil, reach), strict=True)
         )
         self.canvas = self._y.canvas, self._x.canvas
         self.shape = self._y.length, self._x.length
-        centres = np.stack(np.meshgrid(self._x.centres, self._y.centres), -1).reshape(-1, 2)
-        self.places = (2 * centres + 1 - size) / np.hypot(*size)  # [tiles, 2], as in `blur.py`
+        self.places = places_of(size, counts)
+        step = max(_BATCH // prod(self.shape), 1)
+        self.batches = [slice(first, first + step) for first in range(0, len(self.places), step)]
 
     def padded(self, frame: Tensor) -> Tensor:
         """The canvas, with zeros around the [channels, H, W] frame."""
@@ -90,41 +96,50 @@ class Tiles:
             frame = torch.cat([frame, torch.lerp(last, first, ramp)], axis)
         return frame
 
-    def cut(self, canvas: Tensor) -> Tensor:
-        """[channels, tiles, h, w] from [channels, H, W]."""
+    def cut(self, canvas: Tensor) -> Iterator[Tensor]:
+        """[channels, tiles, h, w] for each batch, from [channels, H, W]."""
+        wrapped = np.pad(canvas.numpy(), [(0, 0), self._y.overhang, self._x.overhang], "wrap")
+        views = [wrapped[:, y, x] for y, x in product(self._y.cuts, self._x.cuts)]
+        return (torch.from_numpy(np.stack(views[batch], 1)) for batch in self.batches)
+
+    def tapered(self, canvas: Tensor) -> Iterator[Tensor]:
+        """The same, with each tile faded to its mean at the rim so that it is periodic."""
         if len(self.places) == 1:
-            return canvas[:, None]
-        wrapped = torch.from_numpy(
-            np.pad(canvas.numpy(), [(0, 0), self._y.overhang, self._x.overhang], "wrap")
-        )
-        return torch.stack([wrapped[:, y, x] for y in self._y.cuts for x in self._x.cuts], 1)
+            return iter([canvas[:, None]])
+        fading = 1 - self._y.taper[:, None] * self._x.taper
+        return (tiles.lerp_(tiles.mean((2, 3), True), fading) for tiles in self.cut(canvas))
 
-    @cached_property
-    def windows(self) -> Tensor:
-        """[tiles, h, w] weights that add up to 1 in the frame, and to 0 around it."""
-        return (self._y.windows[:, None, :, None] * self._x.windows[:, None]).flatten(0, 1)
+    def spectra(self, canvas: Tensor) -> Iterator[Tensor]:
+        return map(rfft2, self.tapered(canvas))
 
-    def spectra(self, canvas: Tensor) -> Tensor:
-        """The `rfft2` of each tile, faded to its mean at the rim so that it is periodic."""
-        tiles = self.cut(canvas)
-        if len(self.places) > 1:
-            tiles.lerp_(tiles.mean((2, 3), True), 1 - self._y.taper[:, None] * self._x.taper)
-        return rfft2(tiles)
+    def otfs(self, blur: Blur) -> Iterator[Tensor]:
+        return (blur.otfs(self.places[batch], self.shape) for batch in self.batches)
 
-    def blend(self, spectra: Tensor) -> Tensor:
-        """The [channels, H, W] frame from the spectra of its tiles."""
-        tiles = irfft2(spectra, self.shape)
+    def blend(self, spectra: Iterable[Tensor]) -> Tensor:
+        """The [channels, H, W] frame from the spectra of its tiles, batch by batch."""
+        tiles = chain.from_iterable(irfft2(batch, self.shape).unbind(1) for batch in spectra)
+        first = next(tiles)
         if len(self.places) == 1:
-            return tiles[:, 0, : self.size[1], : self.size[0]]
-        frame, windows = tiles.new_zeros(len(tiles), *self.size[::-1]), self.windows
-        spans = ((y, x) for y in self._y.spans for x in self._x.spans)
-        for index, ((y, frame_y), (x, frame_x)) in enumerate(spans):
-            frame[:, frame_y, frame_x].addcmul_(tiles[:, index, y, x], windows[index, y, x])
-        return frame
+            return first[:, : self.size[1], : self.size[0]]
+        frame = np.zeros((len(first), *self.size[::-1]), np.float32)
+        for tile, ((y, frame_y, down), (x, frame_x, across)) in zip(
+            chain([first], tiles), product(self._y.spans, self._x.spans), strict=True
+        ):
+            frame[:, frame_y, frame_x] += tile.numpy()[:, y, x] * (down[:, None] * across)
+        return torch.from_numpy(frame)
+
+
+def places_of(size: tuple[int, int], counts: Sequence[int]) -> Array:
+    """[tiles, 2] the centres of `counts` columns and rows, row by row, as in `blur.py`."""
+    steps = np.stack(np.meshgrid(*map(np.arange, counts)), -1).reshape(-1, 2)
+    return ((2 * steps + 1) / counts - 1) * size / np.hypot(*size)
+
+
+def estimation_counts(size: tuple[int, int]) -> list[int]:
+    """Edges and blur are estimated on the same columns and rows. On fewer, a roll would fade."""
+    stride = max(max(size) / _ESTIMATION_TILES, _LEAST_STRIDE)
+    return [max(round(side / stride), 1) for side in size]
 
 
 def estimation_tiles(size: tuple[int, int], reach: Array) -> Tiles:
-    """Edges and blur are estimated on the same centres. On fewer, a roll would fade away."""
-    stride = max(max(size) / _ESTIMATION_TILES, _LEAST_STRIDE)
-    counts = np.maximum(np.rint(np.divide(size, stride)), 1).astype(int)
-    return Tiles(size, counts.tolist(), reach, _ESTIMATION_OVERLAP)
+    return Tiles(size, estimation_counts(size), reach, _ESTIMATION_OVERLAP)

@@ -12,7 +12,7 @@ from planish.photos.networks.tensors import as_tensor
 from planish.photos.pixels import WORKING_SIDE
 from planish.photos.predeblur import judged
 from planish.photos.restore.blur import Blur
-from planish.photos.restore.deblurrer import deblurrer_input, decoder_input
+from planish.photos.restore.deblurrer import deblurrer_input, decoder_input, is_plain_streak
 from planish.photos.restore.hypotheses import PATH_CONFIDENCE
 from planish.photos.restore.psf_estimator import MAX_LAG, cepstral_features, lags
 from planish.photos.simulation.degradation import SimulatedPsf, degrade
@@ -62,32 +62,36 @@ class DeblurrerLoss:
 
     def __init__(self, examples: Examples, steps: int) -> None:
         @lru_cache(2 * _RECENT)
-        def example(index: int) -> Tensor:
+        def example(index: int) -> tuple[Tensor, bool]:
             rng = examples.rng(DEBLURRER_STREAM, index)
             kind = rng.random()
             if kind < _ESTIMATED and (found := _estimated(examples, rng)):
-                sharp, photo, blur, confidence = found
+                sharp, photo, blur, confidence, is_streak = found
             elif _ESTIMATED <= kind < _ESTIMATED + _STREAKS:
                 sharp = sharp_photo(examples.data.generator, rng, (WORKING_SIDE, 400))
                 photo = degrade(sharp, SimulatedPsf.training_mix(rng), rng)
                 psf, confidence = examples.model.psf_estimator.estimate(photo)
-                blur = Blur.of_streak(psf, (photo.shape[1], photo.shape[0]))
+                blur, is_streak = Blur.of_streak(psf, (photo.shape[1], photo.shape[0])), True
             else:
                 sharp = sharp_photo(examples.data.generator, rng, (448, 320))
                 photo, blur = shaken(sharp, rng, np.exp(rng.triangular(*np.log(_SPANS))))
-                blur, confidence = perturbed(blur, rng), PATH_CONFIDENCE
+                blur, confidence, is_streak = perturbed(blur, rng), PATH_CONFIDENCE, False
             if rng.random() < _GREY:
                 sharp, photo = sharp[..., [1, 1, 1]], photo[..., [1, 1, 1]]
             inputs = deblurrer_input(as_tensor(photo), blur, confidence)
-            return torch.cat([as_tensor(sharp), inputs])
+            return torch.cat([as_tensor(sharp), inputs]), is_plain_streak(blur, is_streak)
 
         self.example = example
 
     def __call__(self, network: nn.Module, step: int, rng: np.random.Generator) -> Tensor:
         chosen = step // 2 + rng.integers(_RECENT, size=_CROPS)
-        batch = _crops([self.example(int(index)) for index in chosen], rng)
-        sharp, inputs = batch.tensor_split([3], 1)
-        return _negative_psnr(network(inputs), sharp)
+        images, kinds = zip(*(self.example(int(index)) for index in chosen), strict=True)
+        sharp, inputs = _crops(list(images), rng).tensor_split([3], 1)
+        restored = torch.empty_like(sharp)
+        for kind in set(kinds):
+            own = torch.tensor(kinds) == kind
+            restored[own] = network(inputs[own], kind)
+        return _negative_psnr(restored, sharp)
 
 
 class DecoderLoss:
@@ -118,8 +122,8 @@ class DecoderLoss:
 
 def _estimated(
     examples: Examples, rng: np.random.Generator
-) -> tuple[Array, Array, Blur, float] | None:
-    """A sharp picture, its photo, and a blind estimate with its confidence.
+) -> tuple[Array, Array, Blur, float, bool] | None:
+    """A sharp picture, its photo, and a blind estimate with its confidence and its kind.
 
     A model that has a judge already learns only from the hypotheses that this would let through.
     """
@@ -133,7 +137,8 @@ def _estimated(
     if not usable:
         return None
     hypothesis = usable[rng.integers(len(usable))]
-    return trial.sharp, trial.photo, trial.aligned(hypothesis.blur), hypothesis.confidence
+    blur = trial.aligned(hypothesis.blur)
+    return trial.sharp, trial.photo, blur, hypothesis.confidence, hypothesis.is_streak
 
 
 def _crops(images: list[Tensor], rng: np.random.Generator) -> Tensor:
