@@ -20,6 +20,7 @@ _LEAST_GAIN, _RISK_PRICE = 0.5, 3  # decibels that must be expected: always, and
 _PLAIN_BONUS = 0.7  # decibels by which a plain streak is preferred to a path that adds less
 _DOUBTED_GAMMA = 0.8  # the share of its gain that counts if the photo contradicts its tone curve
 # The more gain is expected, the truer the path, and the more of the lost texture is given back.
+# Under a camera's tone curve it is always the least, since compression noise would ring.
 _TEXTURE_GAINS, _TEXTURE_SHARES = (2, 4.5), (0.25, 1)
 _RISKS = (0.2, 0.6)  # between these, the result fades back into the photo
 
@@ -109,7 +110,8 @@ def deblurred(model: PhotoModel, image: Tensor, estimate: Estimate) -> Tensor:
     inputs = deblurrer_input(image, estimate.blur, estimate.confidence)
     result = model.deblurrer(inputs[None], is_plain_streak(estimate.blur, estimate.is_streak))[0]
     if not estimate.is_streak:  # a straight streak is too rough a model to hold the result to
-        share = float(np.interp(estimate.gain, _TEXTURE_GAINS, _TEXTURE_SHARES))
+        gain = estimate.gain if estimate.blur.gamma == 1 else 0
+        share = float(np.interp(gain, _TEXTURE_GAINS, _TEXTURE_SHARES))
         result = result + share * restored_texture(image, result, estimate.blur)
     return image.lerp(grey_if(image, result), estimate.share)
 

@@ -2,7 +2,7 @@
 
 See Hirsch et al., "Efficient Filter Flow for Space-Variant Multiframe Blind Deconvolution" (2010).
 The frame lies at the top left of a periodic canvas, whose margin serves both opposite edges.
-Tiles go through in batches that fit the cache, which takes half the time of all at once.
+Tiles go through in batches that fit the cache and need no fresh pages of memory.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
