@@ -10,13 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from planish.photos.networks.tensors import as_tensor, uncentre
-from planish.photos.restore.blur import Blur, Psf, sample, splat
+from planish.photos.restore.blur import Blur, sample, splat
 from planish.photos.restore.deblurrer import deblurrer_input, restored_texture
 from planish.photos.restore.deconvolution import Deconvolver, from_light, to_light
 from planish.photos.restore.density import Density
 from planish.photos.restore.edges import Pyramid
 from planish.photos.restore.evidence import weigh
 from planish.photos.restore.motion_estimator import is_still, refined, unblurred
+from planish.photos.restore.psf import Psf
 from planish.photos.restore.sharpness import is_plainly_sharp
 from planish.photos.restore.tiles import Tiles
 from planish.photos.simulation.degradation import SimulatedPsf

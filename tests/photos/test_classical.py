@@ -1,5 +1,8 @@
 """Cameras and matches that need no network: from sharp photos, and across wide baselines."""
 
+import subprocess
+import sys
+
 import cv2
 import numpy as np
 import pytest
@@ -92,3 +95,8 @@ def test_exif_times_give_the_order_and_a_long_pause_breaks_it(tmp_path, times, e
         }
         Image.new("RGB", (64, 64)).save(tmp_path / f"{name}.jpg", exif=exif)
     assert consecutive_pairs(list(map(Photo.of_file, sorted(tmp_path.iterdir())))) == expected
+
+
+def test_the_modules_for_cameras_from_sharp_photos_import_no_pytorch():
+    code = "import sys, planish; planish.reconstruct; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -11,7 +11,8 @@ from planish.photos.model import PhotoModel
 from planish.photos.mvs.depth import DepthMap
 from planish.photos.predeblur import Estimate
 from planish.photos.restoration import Restoration
-from planish.photos.restore.blur import Blur, Psf
+from planish.photos.restore.blur import Blur
+from planish.photos.restore.psf import Psf
 from planish.photos.simulation.sensor import Sensor
 from planish.photos.simulation.shake import Shake
 from planish.photos.view import View

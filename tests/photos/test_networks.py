@@ -19,8 +19,9 @@ from planish.photos.networks.da3 import camera_from_rays, decoded_camera
 from planish.photos.networks.denoiser import FeatureDenoiser
 from planish.photos.networks.encoder import Encoder, EncoderConfig, Latent
 from planish.photos.networks.tensors import as_image, as_tensor
-from planish.photos.restore.blur import Blur, Psf
+from planish.photos.restore.blur import Blur
 from planish.photos.restore.deconvolution import Deconvolver
+from planish.photos.restore.psf import Psf
 from planish.photos.simulation.degradation import SimulatedPsf, compressed
 from planish.photos.training.descriptors import back_project, patch_centres
 from planish.photos.training.flow import FlowLoss, attention_targets

@@ -17,7 +17,7 @@ from planish.photos.features.view_features import CELL, ViewFeatures
 from planish.photos.input.intrinsics import IntrinsicsPrior
 from planish.photos.input.photo import Photo
 from planish.photos.posing import Options
-from planish.photos.restore.blur import Psf
+from planish.photos.restore.psf import Psf
 from planish.photos.sfm import uncertainty
 from planish.photos.sfm.bundle import bundle_adjust
 from planish.photos.sfm.cameras import structure_from_motion

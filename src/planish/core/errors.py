@@ -5,6 +5,7 @@ import platform
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from types import ModuleType
 
 _LINUX_ARM = ("linux", "aarch64")
@@ -66,7 +67,8 @@ def system_errors(kind: type[PlanishError], failure: str | None = None) -> Itera
 def require_photos() -> None:
     """Raise `MissingExtraError` unless the extra for photos is installed."""
     for module in _PHOTO_MODULES:
-        require(module, "photos", "Working with photos")
+        if module in sys.modules or not find_spec(module):  # importing PyTorch takes seconds
+            require(module, "photos", "Working with photos")
 
 
 def require(module: str, extra: str | None, purpose: str) -> ModuleType:

@@ -11,7 +11,7 @@ from planish.core.errors import ReconstructionError
 from planish.photos.features.view_features import PlainView, opaque_cells
 from planish.photos.loading import Loaded, Stages
 from planish.photos.posing import Options, Posing, is_large, large_pixels
-from planish.photos.restore.blur import Psf
+from planish.photos.restore.psf import Psf
 from planish.photos.restore.sharpness import is_plainly_sharp
 from planish.photos.sfm.cameras import SfmResult
 from planish.photos.view import View

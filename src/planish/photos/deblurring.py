@@ -23,7 +23,7 @@ from planish.photos.model import PhotoModel
 from planish.photos.pixels import MOST_PARALLEL, WORKING_SIDE
 from planish.photos.predeblur import estimate_blur
 from planish.photos.restoration import at_best_size, over_backdrop, restored
-from planish.photos.restore.blur import Psf
+from planish.photos.restore.psf import Psf
 
 PathLike = str | os.PathLike[str]
 

@@ -9,10 +9,11 @@ from torch import Tensor
 from planish.core.arrays import Array
 from planish.photos.model import PhotoModel
 from planish.photos.networks.tensors import as_image, as_tensor
-from planish.photos.restore.blur import Blur, Psf
+from planish.photos.restore.blur import Blur
 from planish.photos.restore.deblurrer import deblurrer_input, is_plain_streak, restored_texture
 from planish.photos.restore.hypotheses import Hypothesis, hypotheses
 from planish.photos.restore.judge import Verdict
+from planish.photos.restore.psf import Psf
 
 _WELL_RESTORED = 2.5  # decibels of expected gain, from which a path needs no second try
 _GOOD_ENOUGH = 0.12  # the shortfall, as a share of the gain, below which a streak ends the search

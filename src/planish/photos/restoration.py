@@ -14,11 +14,12 @@ from planish.photos.networks.decoder import upsample_hints
 from planish.photos.networks.tensors import as_image, as_tensor
 from planish.photos.pixels import MOST_PARALLEL
 from planish.photos.predeblur import Estimate, Predeblurred, deblurred, grey_if, judged
-from planish.photos.restore.blur import Blur, Psf
+from planish.photos.restore.blur import Blur
 from planish.photos.restore.deblurrer import decoder_input
 from planish.photos.restore.edges import Pyramid
 from planish.photos.restore.hypotheses import fine_hypothesis
 from planish.photos.restore.motion_estimator import refined
+from planish.photos.restore.psf import Psf
 from planish.photos.restore.psf_estimator import middle
 from planish.photos.restore.sharpness import is_plainly_sharp
 

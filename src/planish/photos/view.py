@@ -13,7 +13,7 @@ from planish.photos.camera import Camera, RgbdImage
 from planish.photos.input.masks import Mask
 from planish.photos.input.photo import Photo, resized
 from planish.photos.pixels import WORKING_SIDE
-from planish.photos.restore.blur import Psf
+from planish.photos.restore.psf import Psf
 
 if TYPE_CHECKING:  # that module imports PyTorch, which cameras alone do without
     from planish.photos.mvs.depth import DepthMap

@@ -19,7 +19,7 @@ from planish.photos.export.json_cameras import Frame, read_frames
 from planish.photos.input.masks import Mask
 from planish.photos.input.photo import Photo
 from planish.photos.pixels import WORKING_SIDE
-from planish.photos.restore.blur import Psf
+from planish.photos.restore.psf import Psf
 from planish.photos.scene import Model, Scene, count_observations
 from planish.photos.view import StoredDepth, View
 from planish.photos.world import Georeference, World

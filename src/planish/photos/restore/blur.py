@@ -17,34 +17,9 @@ from torch.fft import rfft2
 from planish.core.arrays import Array
 from planish.core.jit import inline, kernel
 from planish.photos.bilinear import bilinear
+from planish.photos.restore.psf import Psf
 
-_LEAST_STREAK, _LEAST_SOFTNESS = 3.5, 1.0  # pixels
 _SPLAT_VARIANCE = 1 / 12  # in pixels², the mean over both axes that splatting a line adds
-
-
-@dataclass(frozen=True)
-class Psf:
-    """Linear motion blur, whose streak is the vector (x, y), and a Gaussian. In pixels."""
-
-    x: float = 0
-    y: float = 0
-    softness: float = 0  # the Gaussian's standard deviation
-
-    @property
-    def length(self) -> float:
-        return float(np.hypot(self.x, self.y))
-
-    def scaled(self, factor: float) -> "Psf":
-        return Psf(self.x * factor, self.y * factor, self.softness * factor)
-
-    def distance(self, other: "Psf") -> float:
-        """Between the two streaks, each of which is also its reverse."""
-        return float(min(np.hypot(self.x - s * other.x, self.y - s * other.y) for s in (1, -1)))
-
-    @property
-    def is_sharp(self) -> bool:
-        """Whether it is too small to be told from a soft lens or a smooth scene."""
-        return self.length < _LEAST_STREAK and self.softness < _LEAST_SOFTNESS
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.fft import irfft2
 
 from planish.core.arrays import Array
-from planish.photos.restore.blur import Blur, Psf
+from planish.photos.restore.blur import Blur
 from planish.photos.restore.deconvolution import (
     CAMERA_GAMMA,
     Deconvolver,
@@ -21,6 +21,7 @@ from planish.photos.restore.deconvolution import (
 )
 from planish.photos.restore.edges import Pyramid, gradients
 from planish.photos.restore.motion_fit import MotionFit
+from planish.photos.restore.psf import Psf
 from planish.photos.restore.tiles import estimation_tiles
 
 FEATURES = 28

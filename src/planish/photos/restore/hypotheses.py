@@ -8,11 +8,12 @@ from math import ceil
 import numpy as np
 
 from planish.core.arrays import Array
-from planish.photos.restore.blur import Blur, Psf
+from planish.photos.restore.blur import Blur
 from planish.photos.restore.deconvolution import CAMERA_GAMMA, from_light
 from planish.photos.restore.edges import Pyramid, gradients
 from planish.photos.restore.evidence import ASSUMED_GAMMA, FAVOURED_GAMMA, weigh
 from planish.photos.restore.motion_estimator import has_run_away, is_still, refined, unblurred
+from planish.photos.restore.psf import Psf
 from planish.photos.restore.psf_estimator import PsfEstimator
 from planish.photos.restore.sharpness import is_plainly_sharp
 

@@ -18,8 +18,9 @@ from torch.nn import functional
 
 from planish.core.arrays import Array
 from planish.photos.networks.unet import UNet
-from planish.photos.restore.blur import Psf, frequencies, gaussian_otf
+from planish.photos.restore.blur import frequencies, gaussian_otf
 from planish.photos.restore.deconvolution import LUMA
+from planish.photos.restore.psf import Psf
 
 MAX_LAG = 160  # the longest streak, in pixels
 _CONTEXT_ROWS = 8  # of lags with y < 0, which repeat others and give the network context

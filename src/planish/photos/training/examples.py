@@ -21,7 +21,8 @@ from planish.photos.networks.encoder import EncoderOutput, Latent
 from planish.photos.networks.tensors import device_of, mixed_precision
 from planish.photos.pixels import WORKING_SIDE
 from planish.photos.predeblur import predeblur
-from planish.photos.restore.blur import Blur, Psf
+from planish.photos.restore.blur import Blur
+from planish.photos.restore.psf import Psf
 from planish.photos.simulation.degradation import SimulatedPsf, degrade
 from planish.photos.training.data import TrainingData, nearby_views
 from planish.photos.training.photos import colour_jitter
