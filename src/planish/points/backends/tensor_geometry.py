@@ -38,11 +38,13 @@ class TensorGeometry:
         own = self._tensor(rows).long()
         neighbours, radius = nearest(self.points, k, own)
         used = neighbours >= 0
+        far = 2 * used.sum(1) < k
         if self._normals is not None:
             used &= (self._normals[neighbours] * self._normals[own, None]).sum(2) >= rays.OPPOSED
         neighbours = neighbours.where(used, own[:, None])
         if not len(self.scale):
-            self.scale, self.isolation = _local_scale(self.points, neighbours, used, radius)
+            self.scale, isolation = _local_scale(self.points, neighbours, used, radius)
+            self.isolation = isolation.masked_fill(far, torch.inf)
         known = self._residuals, self.scale[own], own, neighbours
         edges, planes, fitted, offsets = self._fuse(_fits)(self.points, *known, used, radius)
 

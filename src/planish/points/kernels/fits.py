@@ -47,6 +47,7 @@ from planish.core.simd import (
     total,
     zeros_like,
 )
+from planish.geometry.kernels.search import NO_NEIGHBOUR
 from planish.points.kernels import blocks
 from planish.points.kernels.formulas import (
     Value,
@@ -184,14 +185,16 @@ def local_scale(
     """The unit of length at each point, and how many times sparser it is than its neighbours.
 
     The unit is half the search radius, averaged over the neighbours. `neighbours` holds the rows
-    from `first` on, and the other arrays all.
+    from `first` on, and the other arrays all. A point whose neighbours mostly tie at the radius is
+    so far from them that float32 cannot tell them apart.
     """
     for row in range(len(neighbours)):
         i = first + row
         own = max(np.float64(radius[i]), SHORTEST)
-        summed, weights, density = own, 1.0, 0.0
+        summed, weights, density, tied = own, 1.0, 0.0, 0
         for n in range(neighbours.shape[1]):
             j = neighbours[row, n]
+            tied += j == NO_NEIGHBOUR
             if j >= 0:
                 squared = 0.0
                 for axis in range(3):
@@ -201,6 +204,8 @@ def local_scale(
                 weights += weight
                 density += 1 / max(peek(radius, j), SHORTEST)
         scale[i], isolation[i] = 0.5 * summed / weights, own * density / neighbours.shape[1]
+        if 2 * tied > neighbours.shape[1]:
+            isolation[i] = np.inf
 
 
 @inline

@@ -21,6 +21,7 @@ VECTORS = 4  # the ray, its part across the plane, and the ray scaled by those t
 KNOWN = 5  # the columns of `describe`'s rays
 OPPOSED = -0.3  # the cosine between the vertex normals of a wall's two sides is below this
 
+_DROPPED = -2  # among the neighbours, where -1 is a tie
 _GRAZING = 0.1  # added to the squared cosine of incidence, which bounds a step along the ray
 _GAIN = 6  # of the distances, ahead of tanh
 
@@ -93,5 +94,5 @@ def drop_opposed(neighbours: Array, normals: Array, rows: Array) -> None:
             cosine = 0.0
             for axis in range(3):
                 cosine += normals[rows[row], axis] * normals[other, axis]
-            if cosine < OPPOSED:
-                neighbours[row, place] = -1
+            if other >= 0 and cosine < OPPOSED:
+                neighbours[row, place] = _DROPPED
