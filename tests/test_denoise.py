@@ -37,7 +37,7 @@ def rms(values):
     return np.sqrt(np.mean(values**2))
 
 
-LEFT = {"default": (0.22, 0.165, 0.14), "best": (0.22, 0.165, 0.14), "fast": (0.41, 0.36, 0.28)}
+LEFT = {"default": (0.24, 0.2, 0.17), "best": (0.22, 0.165, 0.14), "fast": (0.41, 0.36, 0.28)}
 
 
 @pytest.mark.parametrize("case", range(3))

@@ -65,9 +65,13 @@ def _found(model: str | os.PathLike[str] | None, device: str) -> Model:
 
 @cache
 def _shipped(name: str) -> GraphModel:
-    """`best` is the default model, followed by its own network where a prior helps."""
+    """`best` is the default model without halting, and then its own network where a prior helps."""
     model = replace(GraphModel.from_stored(Stored.load(SHIPPED / f"{name}.safetensors")), name=name)
-    return replace(model, first_pass=_shipped("default")) if model.architecture.informed else model
+    if not model.architecture.informed:
+        return model
+    default = _shipped("default")
+    thorough = replace(default, architecture=replace(default.architecture, halting=None))
+    return replace(model, first_pass=thorough)
 
 
 def _from_file(path: Path, device: str) -> Model:
