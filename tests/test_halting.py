@@ -54,7 +54,7 @@ def test_the_network_stops_once_all_have_halted(scan):
 def test_skipping_a_point_is_the_limit_of_a_small_share(scan):
     """Of two thresholds, one leaves half of the points a share of 0.0002, and the other none."""
     second = next(stage for index, stage in enumerate(stages(scan)) if index == 1)
-    logits = second.outputs[:, network.HALTING_CHANNEL] - network.HALTING_SHIFT
+    logits = network.halting_logits(second.outputs)
     half = scan.points[:, 1] < np.median(scan.points[:, 1])
     faint, none = (np.where(half, logits + 0.25 + by, -100) for by in (-1e-4, 1e-4))
     sizes = [len(list(stages(scan, each))[2].graph.rows) for each in (faint, none)]
