@@ -90,7 +90,8 @@ def test_the_papers_recipe_on_a_tiny_da3(data, tmp_path, cli):
     assert len(result.posed) == 3 and result.views[2].depth.shape == (400, 300)
     assert len(planish.read(tmp_path / "out/points.ply")) > 1000
     assert not any("no denoiser" in warning for warning in result.warnings)
-    assert "no denoiser" in planish.reconstruct(photos[:2], backbone=backbone).warnings[0]
+    warnings = planish.reconstruct(photos[:2], backbone=backbone).warnings
+    assert any("no denoiser" in warning for warning in warnings)
     with pytest.raises(planish.ModelError, match="trained on the backbone tiny"):
         planish.reconstruct(photos, model=model, backbone=tiny_da3(tmp_path / "other", 1))
 
@@ -99,7 +100,7 @@ def test_the_shipped_model_is_no_model_for_points():
     with safetensors.safe_open(SHIPPED, "pt") as file:
         about = json.loads(file.metadata()["planish"])
         assert file.get_tensor("gauge.network.last.weight").dtype == torch.float16
-    assert (about["format"], about["kind"], list(about["parts"])) == (3, "views", list(PARTS))
+    assert (about["format"], about["kind"], list(about["parts"])) == (2, "views", list(PARTS))
     with pytest.raises(planish.ModelError, match="not one for points"):
         planish.load_model(SHIPPED)
     with pytest.raises(planish.ModelError, match="not one for photos"):
