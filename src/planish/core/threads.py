@@ -106,9 +106,10 @@ class ThreadPool(ThreadPoolExecutor):
         starts = range(0, max(count, 1), _BLOCK)
         return self.map_items(function, (slice(at, min(at + _BLOCK, count)) for at in starts))
 
-    def take(self, array: Array, rows: Array) -> Array:
+    def take(self, array: Array, rows: Array, out: Array | None = None) -> Array:
         """`array[rows]` as a parallel gather, since scattered reads are bound by memory latency."""
-        out = np.empty((len(rows), *array.shape[1:]), array.dtype)
+        if out is None:
+            out = np.empty((len(rows), *array.shape[1:]), array.dtype)
         array = np.ascontiguousarray(array)
         # In its default mode, `take` would copy through a buffer.
         self.map_blocks(lambda part: array.take(rows[part], 0, out[part], mode="wrap"), len(rows))

@@ -11,7 +11,7 @@ from planish.core.errors import ReconstructionError
 from planish.photos.features.view_features import PlainView, opaque_cells
 from planish.photos.loading import Loaded, Stages
 from planish.photos.posing import Options, Posing, is_large, large_pixels
-from planish.photos.restore.psf import Psf
+from planish.photos.restore.psf import NO_BLUR, Psf
 from planish.photos.restore.sharpness import is_plainly_sharp
 from planish.photos.sfm.cameras import SfmResult
 from planish.photos.view import View
@@ -49,9 +49,7 @@ def _as_it_is(loaded: Loaded) -> View | None:
         return None
     if is_large(photo) and not is_plainly_sharp(large_pixels(photo)):
         return None
-    return View(
-        photo, Psf(), loaded.pixels, lambda: photo.pixels()[0], outcome="left: no blur found"
-    )
+    return View(photo, Psf(), loaded.pixels, lambda: photo.pixels()[0], outcome=NO_BLUR)
 
 
 def classical_cameras(

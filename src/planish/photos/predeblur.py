@@ -13,7 +13,7 @@ from planish.photos.restore.blur import Blur
 from planish.photos.restore.deblurrer import deblurrer_input, is_plain_streak, restored_texture
 from planish.photos.restore.hypotheses import Hypothesis, hypotheses
 from planish.photos.restore.judge import Verdict
-from planish.photos.restore.psf import Psf
+from planish.photos.restore.psf import NO_BLUR, Psf
 
 _WELL_RESTORED = 2.5  # decibels of expected gain, from which a path needs no second try
 _GOOD_ENOUGH = 0.12  # the shortfall, as a share of the gain, below which a streak ends the search
@@ -53,7 +53,7 @@ class Estimate:
     @property
     def outcome(self) -> str:
         if not self.share:
-            return "left: no blur found" if self.is_sharp else "left: no safe estimate"
+            return NO_BLUR if self.is_sharp else "left: no safe estimate"
         kind = "soft focus" if Psf(self.psf.x, self.psf.y).is_sharp else "streak"
         return f"{kind if self.is_streak else 'shake'} {'undone' if self.share == 1 else 'reduced'}"
 

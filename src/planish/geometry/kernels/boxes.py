@@ -59,9 +59,14 @@ def _grow(boxes: Array, node: int, lane: int, axis: int, low: float, high: float
 
 
 @inline
+def gaps(lows: Any, highs: Any, low: float, high: float) -> Any:
+    """Along one axis, from the interval `low` to `high` to each of 16. Zero if they overlap."""
+    return maximum(maximum(lows - high, low - highs), 0.0)
+
+
+@inline
 def _axis_distance(boxes: Array, at: int, low: float, high: float) -> Any:
-    """Along one axis, from the interval `low` to `high` to each child's. Zero if they overlap."""
-    return maximum(maximum(load(boxes, at) - high, low - load(boxes, at + _HIGH * LANES)), 0.0)
+    return gaps(load(boxes, at), load(boxes, at + _HIGH * LANES), low, high)
 
 
 @inline

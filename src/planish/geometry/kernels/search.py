@@ -29,7 +29,7 @@ from planish.core.simd import (
     store,
 )
 from planish.core.threads import SERIAL, ThreadPool
-from planish.geometry.kernels.boxes import boxes_around, distances_to_children
+from planish.geometry.kernels.boxes import boxes_around, distances_to_children, gaps
 
 _MAX_CANDIDATES = 192  # points that one query ranks
 _MAX_GATHERED = 768  # points that one traversal gathers
@@ -132,11 +132,6 @@ def _bounds(queries: Array, start: int, stop: int) -> Any:
 
 
 @inline
-def _outside(values: Any, low: float, high: float) -> Any:
-    return maximum(maximum(values - high, low - values), 0.0)
-
-
-@inline
 def _gather(tree: Any, box: Any, bound: float, nodes: Array, rows: Array, near: Array) -> int:
     """Count the points whose squared distance to the `box` is under `bound`, breadth first.
 
@@ -158,9 +153,10 @@ def _gather(tree: Any, box: Any, bound: float, nodes: Array, rows: Array, near: 
     count = 0
     for place in range(head, tail):
         leaf = peek(nodes, place)
-        dx = _outside(load(leaves, 3 * leaf * LANES), low[0], high[0])
-        dy = _outside(load(leaves, (3 * leaf + 1) * LANES), low[1], high[1])
-        dz = _outside(load(leaves, (3 * leaf + 2) * LANES), low[2], high[2])
+        at = 3 * leaf * LANES
+        x, y, z = load(leaves, at), load(leaves, at + LANES), load(leaves, at + 2 * LANES)
+        dx, dy = gaps(x, x, low[0], high[0]), gaps(y, y, low[1], high[1])
+        dz = gaps(z, z, low[2], high[2])
         count = append(rows, count, sequence(leaf * LANES), dx * dx + dy * dy + dz * dz < bound)
         if count > _MAX_GATHERED:
             return _OVERFLOW

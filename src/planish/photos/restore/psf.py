@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+NO_BLUR = "left: no blur found"  # the outcome for a photo whose PSF `is_sharp`
+
 _LEAST_STREAK, _LEAST_SOFTNESS = 3.5, 1.0  # pixels
 
 

@@ -44,13 +44,9 @@ class KernelBackend:
         return held
 
     def take(self, rows: Array, **values: TapeValue) -> list[TapeValue]:
-        self._held |= {name: self._gathered(self.array(x), rows) for name, x in values.items()}
+        for name, x in values.items():
+            self._held[name] = self.pool.take(self.array(x), rows, aligned(len(rows), *x.shape))
         return [self.tensor(self._held[name]) for name in values]
-
-    def _gathered(self, array: Array, rows: Array) -> Array:
-        out = aligned(len(rows), *array.shape[1:])
-        self.pool.map_blocks(lambda part: array.take(rows[part], 0, out[part], "wrap"), len(rows))
-        return out
 
     def _record(
         self, code: Code, shape: tuple[int, ...], *operands: TapeValue | Array

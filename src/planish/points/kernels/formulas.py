@@ -75,6 +75,12 @@ def clip(x: Value, low: float, high: float) -> Value:
 
 
 @inline
+def tent(x: Value, peak: float, width: float) -> Value:
+    """1 at `peak`, falling to 0 at `width` from it."""
+    return maximum(1 + minimum(x - peak, peak - x) * (1 / width), 0)
+
+
+@inline
 def dot(a: Values, b: Values) -> Value:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 

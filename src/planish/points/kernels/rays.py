@@ -9,10 +9,10 @@ from planish.points.kernels.formulas import (
     Values,
     apply,
     dot,
-    maximum,
     minimum,
     scaled,
     tanh,
+    tent,
 )
 
 KINDS = 5  # of sensor, numbered from 1
@@ -28,7 +28,7 @@ _GAIN = 6  # of the distances, ahead of tanh
 
 @inline
 def _is(kind: Value, number: int) -> Value:
-    return maximum(1 + minimum(kind - number, number - kind), 0)
+    return tent(kind, number, 1)
 
 
 @inline

@@ -24,6 +24,7 @@ from planish.points.kernels.formulas import (
     normal_of,
     scaled,
     sqrt,
+    tent,
     where,
 )
 
@@ -45,12 +46,6 @@ def basis(plane: Values) -> Values:
 
 
 @inline
-def _tent(value: Value, peak: float, width: float) -> Value:
-    """1 at `peak`, falling to 0 at `width` from it."""
-    return maximum(1 + minimum(value - peak, peak - value) * (1 / width), 0)
-
-
-@inline
 def _squashed(value: Value) -> Value:
     """About `value` near 0, and never beyond 2."""
     return value / sqrt(1 + value * value / 4)
@@ -61,7 +56,7 @@ def terms(weight: Value, u: Value, v: Value, height: Value) -> Values:
     """What an edge adds to the sums: it leads to (u, v) on the plane, and a residual's `height`."""
     h = clip(height, -5, 5)
     # The edge's weight falls from 1 at the point to 0 at the search radius.
-    near, middle, far = _tent(weight, 1.0, 0.28), _tent(weight, 0.62, 0.3), _tent(weight, 0.3, 0.3)
+    near, middle, far = tent(weight, 1.0, 0.28), tent(weight, 0.62, 0.3), tent(weight, 0.3, 0.3)
     weight = minimum(3 * weight, 1)
     wh, inverse = weight * h, 1 / (u * u + v * v + 0.02)
     cos2, sin2 = (u * u - v * v) * inverse, 2 * u * v * inverse
