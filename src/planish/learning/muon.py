@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from planish.learning.adam import Adam
+from planish.learning.graphed import Graphed
 
 _ADAM = Adam(beta1=0.9, beta2=0.95, epsilon=1e-10)
 _QUINTIC = (3.4445, -4.775, 2.0315)  # the odd polynomial that takes singular values close to 1
@@ -25,20 +26,30 @@ class Muon:
             self.state[f"{index}.momentum"] = torch.zeros_like(weight)
             if weight.ndim < 2 or not orthogonal:
                 self.state[f"{index}.variance"] = torch.zeros_like(weight)
+        self._graphed_directions = Graphed(self._directions)
 
     @torch.no_grad()
     def step(self, gradients: Sequence[Tensor], rate: float, step: int) -> None:
         """Take step number `step`, counted from 0."""
+        rates = [
+            -rate * (_ADAM.bias_correction(step) if f"{index}.variance" in self.state else 1)
+            for index in range(len(self.weights))
+        ]
+        moves = torch._foreach_mul(list(self._graphed_directions(*gradients)), rates)
+        torch._foreach_add_(list(self.weights), moves)
+
+    def _directions(self, *gradients: Tensor) -> list[Tensor]:
+        directions = []
         for index, (weight, gradient) in enumerate(zip(self.weights, gradients, strict=True)):
             momentum = self.state[f"{index}.momentum"]
             _ADAM.update_momentum(momentum, gradient)
             if (variance := self.state.get(f"{index}.variance")) is not None:
-                direction = _ADAM.direction(momentum, variance, gradient)
-                weight.sub_(direction, alpha=rate * _ADAM.bias_correction(step))
+                directions.append(_ADAM.direction(momentum, variance, gradient))
             else:
                 nesterov = gradient.lerp(momentum, _ADAM.beta1).flatten(1)
-                scale = _ADAM_RMS * max(nesterov.shape) ** 0.5
-                weight.sub_(_newton_schulz(nesterov).reshape(weight.shape), alpha=rate * scale)
+                orthogonal = _newton_schulz(nesterov).to(weight.dtype).reshape(weight.shape)
+                directions.append(_ADAM_RMS * max(nesterov.shape) ** 0.5 * orthogonal)
+        return directions
 
 
 def _newton_schulz(x: Tensor) -> Tensor:
