@@ -15,9 +15,9 @@ from planish.core.arrays import Array
 from planish.core.errors import ModelError
 from planish.core.files import replacing
 
-# 2 adds a checksum, and point networks that are told the sensor. 3 adds those that halt. Earlier
-# formats are read as they are.
-FORMAT = 3
+# 2 adds a checksum, and point networks that are told the sensor. 3 adds those that halt. 4 adds the
+# sizes of a depth head. Earlier formats are read as they are.
+FORMAT = 4
 
 
 @dataclass

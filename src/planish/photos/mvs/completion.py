@@ -10,7 +10,7 @@ import torch
 from planish.core.arrays import Array
 from planish.core.errors import ModelError
 from planish.core.storage import Stored
-from planish.photos.networks.depth_head import DepthHead, Evidence
+from planish.photos.networks.depth_head import DepthHead, Evidence, Sizes
 
 SHIPPED = Path(__file__).parents[1] / "weights" / "depth.safetensors"
 
@@ -30,7 +30,9 @@ class DepthModel:
             raise ModelError(f"{path} holds a model of the kind '{stored.kind}', not a depth head")
         try:
             with torch.random.fork_rng([]):
-                head = DepthHead(stored.details["channels"])
+                head = DepthHead(
+                    stored.details["channels"], Sizes(**stored.details.get("sizes", {}))
+                )
             head.load_state_dict({k: torch.tensor(stored.tensors[k]) for k in head.state_dict()})
             return cls(head, stored.details["calibration"], stored.details["recipe"])
         except (LookupError, TypeError, RuntimeError) as error:
@@ -38,8 +40,9 @@ class DepthModel:
 
     def stored(self, precision: torch.dtype = torch.float32) -> Stored:
         tensors = {key: own.to(precision).numpy() for key, own in self.head.state_dict().items()}
-        details = {"calibration": self.calibration, "recipe": self.recipe}
-        return Stored(self.kind, tensors, {"channels": self.head.channels, **details})
+        details: dict[str, Any] = {"calibration": self.calibration, "recipe": self.recipe}
+        details |= {"channels": self.head.channels, "sizes": self.head.sizes._asdict()}
+        return Stored(self.kind, tensors, details)
 
     @torch.inference_mode()
     def complete(self, evidence: Evidence) -> tuple[Array, Array]:

@@ -1,10 +1,11 @@
 """The depth head: it weighs what stereo measured, completes the rest, and gives a confidence.
 
-A U-Net reads the image, two measured depth maps with their cues, and the encoder's features. For
-each cell it gives how far each measurement can be trusted, and an embedding that is alike on one
-surface. Attention over those embeddings then fits a plane to the trusted measurements of each
-cell's surface: locally weighted regression (Cleveland, 1979) in inverse depth, with learned
-weights. A second U-Net blends that plane with the measurements.
+It reads the image, two measured depth maps with their cues, and the encoder's features. A
+transformer regresses a coarse depth from those. For each cell, a U-Net then gives how far each
+measurement can be trusted, and an embedding that is alike on one surface. Attention over those
+embeddings fits a plane to the trusted measurements of each cell's surface: locally weighted
+regression (Cleveland, 1979) in inverse depth, with learned weights. A second U-Net blends that
+plane with the regressed depth and the measurements.
 """
 
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from planish.core.arrays import Array
+from planish.photos.networks.depth_prior import DepthPrior
 from planish.photos.networks.tensors import as_tensor, centre
 from planish.photos.networks.unet import UNet
 
@@ -27,7 +29,7 @@ CUES = (
     *("seen", "support", "occluded", "contradicted", "sweep support", "sweep contradicted"),
 )
 
-_SEMANTIC, _EMBEDDING, _CONTEXT = 12, 12, 6  # channels
+_EMBEDDING = 12  # channels
 _DERIVED = 6  # channels that `_depth_features` gives
 _KEY_CELLS = 4  # cells along the side of a block whose measurements make one key
 _SLOPE_RIDGE = 2e-4  # in longer sides squared
@@ -51,48 +53,73 @@ class Evidence(NamedTuple):
 class Prediction(NamedTuple):
     log_depth: Tensor  # [n, 1, H, W]
     logit: Tensor  # [n, 1, H, W] of the chance that it is right
-    fitted: Tensor  # [n, 1, H, W] the log depth of the planes alone
+    completions: Tensor  # [n, 1 or 2, H, W] the log depth of the planes, and the regressed one
     trust: Tensor  # [n, 2, H / 2, W / 2] logits of the chance that each measurement is right
 
 
+class Sizes(NamedTuple):
+    """Numbers of channels. The defaults are those of model formats 2 and 3."""
+
+    semantic: int = 12  # that the encoder's features are reduced to
+    analysis: Sequence[int] = (24, 40, 64, 96)
+    context: int = 6  # from the first U-Net to the second
+    blending: Sequence[int] = (16, 24, 32)
+    prior: Sequence[int] = ()  # the transformer's width and blocks, if there is one
+
+
 class DepthHead(nn.Module):
-    def __init__(self, channels: int, widths: Sequence[int] = (24, 40, 64, 96)) -> None:
+    def __init__(self, channels: int, sizes: Sizes) -> None:
         super().__init__()
-        inputs = 3 + len(CUES) + _DERIVED
-        self.channels, self.reduce = channels, nn.Conv2d(channels, _SEMANTIC, 1, bias=False)
-        self.splits = [2, 1, 1, _EMBEDDING, _CONTEXT]
-        self.analyse = UNet(inputs + _SEMANTIC, sum(self.splits), widths, 2, 0.3, True)
-        self.embed = nn.Conv2d(3 + _SEMANTIC, _EMBEDDING, 1, bias=False)
-        self.blend = UNet(inputs + _CONTEXT + 7, 5, (16, 24, 32), gain=0.1)
+        inputs, self.channels, self.sizes = 3 + len(CUES) + _DERIVED, channels, sizes
+        regressed = int(bool(sizes.prior))
+        self.reduce = (
+            DepthPrior(channels, inputs, sizes.semantic, *sizes.prior)
+            if regressed
+            else nn.Conv2d(channels, sizes.semantic, 1, bias=False)
+        )
+        self.splits = [2, 1, 1, _EMBEDDING, sizes.context, regressed]
+        self.analyse = UNet(inputs + sizes.semantic, sum(self.splits), sizes.analysis, 2, 0.3, True)
+        self.embed = nn.Conv2d(3 + sizes.semantic, _EMBEDDING, 1, bias=False)
+        inputs += sizes.context + 7 + 2 * regressed
+        self.blend = UNet(inputs, 5 + regressed, sizes.blending, gain=0.1)
 
     def forward(self, evidence: Evidence) -> Prediction:
-        """Features of another encoder than the one it was trained on are left out."""
         size, cells = evidence.image.shape[2:], [side // 2 for side in evidence.image.shape[2:]]
         unit = evidence.log_depths[:, 1].flatten(1).median(1).values[:, None, None, None]
         measured, image = evidence.log_depths - unit, centre(evidence.image)
         inputs = torch.cat([image, evidence.cues, _depth_features(measured)], 1)
-        semantic = image.new_zeros(len(image), _SEMANTIC, 1, 1)
-        if evidence.semantic.shape[1] == self.channels:
-            semantic = self.reduce(functional.normalize(evidence.semantic) * self.channels**0.5)
+        inputs = inputs.contiguous(memory_format=torch.channels_last)
+        semantic = self._semantic(evidence.semantic, inputs)
 
         analysis = self.analyse(torch.cat([inputs, _resized(semantic, size)], 1))
-        trust, salience, locality, embedding, context = analysis.split(self.splits, 1)
-        looks = torch.cat([_resized(image, cells), _resized(semantic, cells)], 1)
-        embedding = embedding + self.embed(looks)
+        trust, salience, locality, embedding, context, detail = analysis.split(self.splits, 1)
+        semantic = _resized(semantic, cells)
+        embedding = embedding + self.embed(torch.cat([_resized(image, cells), semantic], 1))
         log_weights = 3 * functional.logsigmoid(trust) + salience
-        planes = _fit_planes(measured[..., ::2, ::2], log_weights, embedding, locality)
+        fitted, roughness = _fit_planes(
+            measured[..., ::2, ::2], log_weights, embedding, locality
+        ).split(1, 1)
 
-        enlarged = _resized(torch.cat([planes, trust.tanh(), context], 1), size)
-        fitted = enlarged[:, :1]
-        gaps = measured - fitted
-        evidence_of_fit = [enlarged[:, 1:], (4 * gaps).tanh(), (20 * gaps).abs().tanh()]
-        shares, change, logit = self.blend(torch.cat([inputs, *evidence_of_fit], 1)).split(
-            [3, 1, 1], 1
+        completions = _resized(torch.cat([fitted, 0.2 * (semantic[:, :1] + detail)], 1), size)
+        fitted, regressed = completions[:, :1], completions[:, 1:]
+        gaps = torch.cat([measured, regressed], 1) - fitted
+        hints = _resized(torch.cat([roughness, trust.tanh(), context], 1), size)
+        blending = self.blend(
+            torch.cat([inputs, hints, (4 * gaps).tanh(), (20 * gaps).abs().tanh()], 1)
         )
-        shares = (2 * shares + functional.pad(_resized(trust, size), (0, 0, 0, 0, 0, 1))).softmax(1)
-        blended = (shares * torch.cat([measured, fitted], 1)).sum(1, keepdim=True) + 0.05 * change
-        logit = 2 * logit + _resized(trust, size).mean(1, keepdim=True)
-        return Prediction(blended + unit, logit, fitted + unit, trust)
+        candidates, trusted = torch.cat([measured, completions], 1), _resized(trust, size)
+        shares, change, logit = blending.contiguous().split([candidates.shape[1], 1, 1], 1)
+        shares = (2 * shares + torch.cat([trusted, torch.zeros_like(completions)], 1)).softmax(1)
+        blended = (shares * candidates).sum(1, keepdim=True) + 0.05 * change
+        logit = 2 * logit + trusted.mean(1, keepdim=True)
+        return Prediction(blended + unit, logit, completions + unit, trust)
+
+    def _semantic(self, features: Tensor, inputs: Tensor) -> Tensor:
+        """Features of another encoder than the one it was trained on are left out."""
+        if features.shape[1] != self.channels:
+            features = features.new_zeros(len(features), self.channels, *features.shape[2:])
+        features = functional.normalize(features) * self.channels**0.5
+        return self.reduce(features, inputs) if self.sizes.prior else self.reduce(features)  # type: ignore[no-any-return]
 
 
 def _resized(maps: Tensor, size: Sequence[int]) -> Tensor:
