@@ -19,8 +19,11 @@ class Scene:
         self.cast(np.zeros(3), np.eye(3))  # builds the scene, which threads must not race to do
 
     def hits(self, origin: Array, rays: Array) -> dict[str, Array]:
-        """Embree's record of each ray: `primID` (-1 for a miss), `u`, `v` and `tfar`."""
-        origins = np.tile(origin.astype("f4"), (len(rays), 1))
+        """Embree's record of each ray: `primID` (-1 for a miss), `u`, `v` and `tfar`.
+
+        The [n, 3] rays have one `origin`, or one each.
+        """
+        origins = np.broadcast_to(origin, rays.shape).astype("f4", order="C")
         return dict(self._scene.run(origins, rays.astype("f4"), output=1))
 
     def cast(self, origin: Array, rays: Array) -> tuple[Array, Array, Array]:

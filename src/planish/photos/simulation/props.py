@@ -24,6 +24,8 @@ class Texture:
 
     side: int
     texels: Array  # [n, 3] bytes
+    gloss: float = 0  # the share of light that it mirrors at normal incidence
+    glow: float = 0  # if it shines by itself, the factor on its texels
 
     @classmethod
     def of(cls, image: Array, side: int) -> "Texture":

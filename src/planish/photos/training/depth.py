@@ -19,14 +19,23 @@ from planish.learning.run import Run, rate_share
 from planish.photos.inference import Inference
 from planish.photos.mvs.completion import DepthModel
 from planish.photos.mvs.measurement import measure
-from planish.photos.networks.depth_head import CUES, TOLERANCE, DepthHead, Evidence, Prediction
+from planish.photos.networks.depth_head import (
+    CUES,
+    TOLERANCE,
+    DepthHead,
+    Evidence,
+    Prediction,
+    Sizes,
+)
 from planish.photos.training.data import TrainingData
 from planish.photos.training.depth_scenes import posed_scene, rendered_views
 
 VIEW_SIZE = (448, 336)
-_BATCH, _RATE = 2, 2.5e-3
+SIZES = Sizes(28, (32, 48, 64, 96), 3, (16, 32, 32), (128, 4))
+_BATCH, _RATE = 4, 3e-3
+_MARGIN = 4  # patches that a crop leaves out, in each direction
 _WITHOUT_FEATURES, _FEATURE_DROPOUT = 0.1, 0.25  # the shares of views, and of channels
-_MISMATCHED = 0.4  # the share of views that get `_with_mismatches`, and its cues there
+_MISMATCHED = 0.3  # the share of views that get `_with_mismatches`, and its cues there
 _MISMATCH_CUES = {"cost": 0.5, "farther": 0.05, "nearer": 0.05, "sweep quality": -0.7}
 _MISMATCH_CUES |= {"support": -1, "sweep support": -1}
 
@@ -59,7 +68,7 @@ def train_head(
     ]
     with torch.random.fork_rng([]):
         torch.manual_seed(recipe.seed)
-        fresh = DepthModel(DepthHead(len(examples[0][0].semantic)))
+        fresh = DepthModel(DepthHead(len(examples[0][0].semantic), SIZES))
     learner = _Learner(DepthModel.load(run.checkpoint) if run.resumed else fresh, recipe.steps)
 
     def gradients_at(step: int) -> tuple[float, list[Tensor]]:
@@ -85,11 +94,17 @@ def _examples(
         scene = posed_scene(draw, inference, np.random.default_rng(seeds))
         measurement, views = measure(scene.views, scene.cameras, scene.sparse, 1), []
         for view, level in measurement.pyramid.levels.items():
-            depth = cv2.resize(scene.truths[view], level.camera.size, None, 0, 0, cv2.INTER_NEAREST)
+            depth = cv2.resize(
+                scene.truths[view], level.camera.size, None, 0, 0, cv2.INTER_NEAREST_EXACT
+            )
             truth = torch.from_numpy(np.log(np.where(depth > 0, depth, np.nan)))[None]
             views.append((*measurement.evidence(view), truth))
         stacks = (torch.stack(own).half().numpy() for own in zip(*views, strict=True))
-        Stored("examples", dict(zip(names, stacks, strict=True)), {}).save(path)
+        tensors = dict(zip(names, stacks, strict=True))
+        cameras = [level.camera for level in measurement.pyramid.levels.values()]
+        tensors["K"] = np.array([camera.K for camera in cameras])
+        tensors["pose"] = np.array([camera.world_to_camera for camera in cameras])
+        Stored("examples", tensors, {}).save(path)
     tensors = Stored.load(path).tensors
     rows = zip(*(torch.from_numpy(tensors[name]) for name in names), strict=True)
     return [(Evidence(*row[:-1]), row[-1]) for row in rows]
@@ -98,13 +113,18 @@ def _examples(
 def _augmented(
     evidence: Evidence, truth: Tensor, rng: np.random.Generator
 ) -> tuple[Evidence, Tensor]:
-    """Mirrored, recoloured, with fewer features, and under a projective map that keeps planes."""
+    """Cropped, mirrored, recoloured, with fewer features, and under a plane-preserving map."""
 
     def drawn(values: Array) -> Tensor:
         return torch.from_numpy(values).float()[:, None, None]
 
-    mirror = [-1] if rng.random() < 0.5 else []
-    image, depths, cues, semantic, truth = (own.float().flip(mirror) for own in (*evidence, truth))
+    def cropped(maps: Tensor) -> Tensor:
+        (top, left), (height, width) = maps.shape[1] // patches[0] * window
+        return maps[:, top : top + height, left : left + width].flip(mirror).float()
+
+    mirror, patches = [-1] if rng.random() < 0.5 else [], evidence.semantic.shape[1:]
+    window = np.array([rng.integers(_MARGIN + 1, size=2), np.subtract(patches, _MARGIN)])
+    image, depths, cues, semantic, truth = map(cropped, (*evidence, truth))
     image = image[rng.permutation(3)] ** float(np.exp(rng.normal(0, 0.25)))
     image = (image * drawn(np.exp(rng.normal(0, 0.15) + rng.normal(0, 0.06, 3)))).clamp(max=1)
     kept = rng.random(len(semantic)) > _FEATURE_DROPOUT
@@ -140,7 +160,7 @@ def _with_mismatches(evidence: Evidence, rng: np.random.Generator) -> Evidence:
 
 
 def _loss(prediction: Prediction, evidence: Evidence, truth: Tensor) -> Tensor:
-    """The error of the depth and of its planes, and the cross-entropy of each stated chance."""
+    """The error of the depth, its slopes and its completions, and each chance's cross-entropy."""
     known, truth = truth.isfinite(), truth.nan_to_num()
 
     def error(log_depth: Tensor) -> Tensor:
@@ -151,9 +171,22 @@ def _loss(prediction: Prediction, evidence: Evidence, truth: Tensor) -> Tensor:
         right = (known & ((log_depths - truth).abs() < TOLERANCE))[..., ::step, ::step]
         return functional.binary_cross_entropy_with_logits(logits, right.float())
 
+    def slope_error(step: int, axis: int) -> Tensor:
+        gaps, mask = (
+            (prediction.log_depth - truth)[..., ::step, ::step],
+            known[..., ::step, ::step],
+        )
+        return ((gaps * mask).diff(dim=axis).abs() * ~mask.diff(dim=axis)).mean()
+
+    slopes = sum(slope_error(step, axis) for step in (2, 8) for axis in (2, 3))
     chances = cross_entropy(prediction.logit, prediction.log_depth.detach())
     chances += cross_entropy(prediction.trust, evidence.log_depths, 2)
-    return error(prediction.log_depth) + 0.5 * error(prediction.fitted) + 0.12 * chances
+    return (
+        error(prediction.log_depth)
+        + 0.6 * error(prediction.completions)
+        + 0.25 * slopes
+        + 0.12 * chances
+    )
 
 
 class _Learner:

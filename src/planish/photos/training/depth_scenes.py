@@ -17,11 +17,12 @@ from planish.photos.input.photo_set import PhotoSet
 from planish.photos.pixels import pixel_grid
 from planish.photos.sfm.sparse import SparseModel
 from planish.photos.simulation.degradation import SimulatedPsf, compressed
-from planish.photos.simulation.interiors import interior_views
 from planish.photos.simulation.scenes import SceneGenerator
+from planish.photos.simulation.sites import site_views
 
-_INTERIORS = 0.8  # their share of the scenes
-_BLUR_LEVELS = {"sharp": 0.55, "moderate": 0.25, "severe": 0.2}  # and their chances
+_SITES = 0.92  # their share of the scenes
+_BLUR_LEVELS = {"sharp": 0.78, "moderate": 0.1, "severe": 0.12}  # and their chances
+_SLIGHT_SHAKE = 0.08  # at most, as a share of GARD's kernel, in a photo that counts as sharp
 _CORNERS, _MIN_POINTS = 300, 25  # in a view
 _TRIES = 100
 
@@ -37,9 +38,9 @@ class PosedScene:
 
 
 def rendered_views(generator: SceneGenerator, rng: np.random.Generator) -> list[RgbdImage]:
-    """Three to six views, mostly of an interior."""
-    count, inside = int(rng.integers(3, 7)), rng.random() < _INTERIORS
-    return interior_views(generator, rng, count) if inside else generator.rendered_views(rng, count)
+    """Three to six views, mostly of a furnished room."""
+    count, is_site = int(rng.integers(3, 7)), rng.random() < _SITES
+    return site_views(generator, rng, count) if is_site else generator.rendered_views(rng, count)
 
 
 def posed_scene(
@@ -56,27 +57,38 @@ def posed_scene(
     else:
         raise InputError("the views overlap too little, or are too blank, to be matched")
     level = str(rng.choice(list(_BLUR_LEVELS), p=list(_BLUR_LEVELS.values())))
-    noise, pose_error = np.exp(rng.uniform((-1, -2.5), (1.3, 0.3)))
-    photos = [
-        Photo(
-            str(index), str(index), _photographed(rgbd.image, level, noise, rng), rgbd.camera.size
-        )
-        for index, rgbd in enumerate(rgbds)
-    ]
-    views = run_frontend(PhotoSet(photos), inference, 1).features
+    noise, pose_error = np.exp(rng.uniform((-1, -2.5), (1.3, 0.5)))
+    gain = (rng.uniform(80, 150) / np.mean([rgbd.image.mean() for rgbd in rgbds])) ** 0.7
+    black = rng.choice([0, rng.uniform(-15, 45)])
+    images = [_photographed(gain * rgbd.image, level, noise, black, rng) for rgbd in rgbds]
+    if level == "sharp":
+        encoded = zip(images, inference.encode(images, 1), strict=True)
+        views = [inference.describe(image, None, features) for image, features in encoded]
+    else:
+        size = rgbds[0].camera.size
+        photos = [Photo(str(i), str(i), image, size) for i, image in enumerate(images)]
+        views = run_frontend(PhotoSet(photos), inference, 1).features
     cameras = {index: _nudged(rgbd.camera, pose_error, rng) for index, rgbd in enumerate(rgbds)}
     return PosedScene(views, cameras, sparse, [rgbd.depth for rgbd in rgbds])
 
 
-def _photographed(image: Array, level: str, noise: float, rng: np.random.Generator) -> Array:
-    """[H, W, 3] bytes with their own exposure, vignetting, blur, `noise` levels and JPEG."""
+def _photographed(
+    image: Array, level: str, noise: float, black: float, rng: np.random.Generator
+) -> Array:
+    """[H, W, 3] bytes with their own exposure, vignetting, blur, `noise` levels and JPEG.
+
+    The tone curve crushes what is darker than the level `black`.
+    """
     height, width = image.shape[:2]
     from_centre = np.square(pixel_grid(width, height) / (width, height) - 0.5).sum(2, keepdims=True)
-    gain = np.exp(rng.normal(0, 0.06) + rng.normal(0, 0.01, 3) - rng.uniform(0, 0.4) * from_centre)
-    blurred = SimulatedPsf.of_level(level, max(width, height), rng).blur(image) * gain
-    soft = cv2.GaussianBlur(blurred, (0, 0), rng.uniform(0.2, 0.8))
+    gain = np.exp(rng.normal(0, 0.07) + rng.normal(0, 0.01, 3) - rng.uniform(0, 0.4) * from_centre)
+    psf = SimulatedPsf.of_level(level, max(width, height), rng)
+    if level == "sharp" and rng.random() < 0.3:
+        psf = SimulatedPsf.shake(rng, rng.uniform(0.3, 1) * _SLIGHT_SHAKE)
+    soft = cv2.GaussianBlur(psf.blur(image) * gain, (0, 0), rng.uniform(0.2, 0.8))
+    toned = 255 * (soft.clip(min=black) - black) / (255 - black)
     grain = cv2.GaussianBlur(rng.normal(0, noise, image.shape), (0, 0), 0.5)
-    return compressed(soft + grain, int(rng.integers(80, 96)))
+    return compressed(toned + grain, int(rng.integers(80, 96)))
 
 
 def _nudged(camera: Camera, pixels: float, rng: np.random.Generator) -> Camera:
