@@ -24,11 +24,13 @@ def add(kinds: Any) -> None:
     add("data", nargs="+", type=Path, help="sharp photos, scenes, meshes, furniture, or folders")
     add("-o", "--output", required=True, type=Path, help="the model to write (.safetensors)")
     add("--validation", nargs="+", required=True, type=Path, help="other scenes, with true depth")
-    add("--scenes", type=options.positive, default=94, help="to render")
-    add("--steps", type=options.positive, default=1400)
+    add("--scenes", type=options.positive, default=900, help="to render")
+    add("--steps", type=options.positive, default=15_000)
+    add("--batch", type=options.positive, default=16, help="views in a step")
     add("--groups", type=options.positive, default=3, help="of views from each validation scene")
     add("--seed", type=int, default=0)
     add("--overwrite", action="store_true", help="replace an existing model")
+    options.add_device(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -36,30 +38,30 @@ def run(arguments: argparse.Namespace) -> int:
     require("embreex", "train", "Training")
     import torch
 
+    from planish.core.devices import torch_device
     from planish.core.threads import thread_count
     from planish.photos.export.dataset import Dataset
     from planish.photos.inference import load_inference
-    from planish.photos.training.data import TrainingData
-    from planish.photos.training.depth import VIEW_SIZE, DepthRecipe, train_head
+    from planish.photos.training.depth import DepthRecipe, train_head
     from planish.photos.training.depth_calibration import calibrated
 
-    output, recipe = (
-        arguments.output,
-        DepthRecipe(arguments.scenes, arguments.steps, arguments.seed),
-    )
+    output, threads = arguments.output, thread_count(arguments.threads)
+    recipe = DepthRecipe(arguments.scenes, arguments.steps, arguments.batch, arguments.seed)
     check_output(output)
     if output.exists() and not arguments.overwrite:
         raise InputError(f"{output} exists. Add --overwrite to replace it")
     validation = [Dataset.read(path) for path in arguments.validation]
     if lacking := [scene.folder for scene in validation if not scene.has_depth]:
         raise InputError(f"{lacking[0]} has no true depth to calibrate on")
-    torch.set_num_threads(thread_count(arguments.threads))
-    data, inference = TrainingData.of(arguments.data, VIEW_SIZE), load_inference(device="cpu")
+    torch.set_num_threads(threads)
+    device, inference = torch_device(arguments.device), load_inference(device="cpu")
     folder = output.with_name(output.name + ".work")
     with closing(TrainingLog(arguments)) as log:
-        head = train_head(
-            data, inference, recipe, folder, lambda i, loss: log("depth", i, recipe.steps, loss)
-        )
+
+        def report(step: int, loss: float) -> None:
+            log("depth", step, recipe.steps, loss)
+
+        head = train_head(arguments.data, recipe, folder, device, threads, report)
     model = calibrated(head, validation, inference, arguments.groups, recipe.seed)
     model.stored(torch.float16).save(output)
     shutil.rmtree(folder)

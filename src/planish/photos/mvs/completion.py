@@ -39,7 +39,9 @@ class DepthModel:
             raise ModelError(f"{path} is not a model that planish knows") from error
 
     def stored(self, precision: torch.dtype = torch.float32) -> Stored:
-        tensors = {key: own.to(precision).numpy() for key, own in self.head.state_dict().items()}
+        tensors = {
+            key: own.to("cpu", precision).numpy() for key, own in self.head.state_dict().items()
+        }
         details: dict[str, Any] = {"calibration": self.calibration, "recipe": self.recipe}
         details |= {"channels": self.head.channels, "sizes": self.head.sizes._asdict()}
         return Stored(self.kind, tensors, details)

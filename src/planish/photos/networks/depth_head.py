@@ -143,7 +143,8 @@ def _fit_planes(
     embeddings e, places p, and s from `locality`. Expanded, that is one dot product.
     """
     count, _, rows, columns = embedding.shape
-    axes = [(torch.arange(side) - side / 2) / max(rows, columns) for side in (rows, columns)]
+    axes = [torch.arange(side, device=embedding.device) - side / 2 for side in (rows, columns)]
+    axes = [axis / max(rows, columns) for axis in axes]
     places = torch.stack(torch.meshgrid(*axes, indexing="ij")).expand(count, -1, -1, -1)
     (y, x), d, weights = places.split(1, 1), (-log_depths).exp(), log_weights.clamp(-25, 10).exp()
 
