@@ -38,7 +38,7 @@ class Graphed:
     def _on_side_stream(self, arguments: Sequence[Tensor]) -> Sequence[Tensor]:
         """A capture fails if autograd has tied the weights to the default stream."""
         torch.cuda.synchronize()
-        with torch.cuda.stream(torch.cuda.Stream()):  # type: ignore[no-untyped-call]
+        with torch.cuda.stream(torch.cuda.Stream()):
             outputs = self.function(*arguments)
         torch.cuda.synchronize()
         return outputs

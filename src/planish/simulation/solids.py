@@ -6,6 +6,7 @@ import numpy as np
 
 from planish.core.arrays import Array
 from planish.geometry.mesh import Mesh
+from planish.simulation.variates import pick
 
 
 def sheet(grid: Array) -> Mesh:
@@ -54,9 +55,9 @@ def _random_solid(rng: np.random.Generator) -> Mesh:
         case 1:
             return box(3 * size[0], 2 * slim, 1.5 * size[2])
         case 2:
-            return cylinder(size[0] / 2, size[1], rng.choice([3, 6, 96, 96]))
+            return cylinder(size[0] / 2, size[1], pick(rng, [3, 6, 96, 96]))
         case 3:
-            return lathe([size[0] / 2, 0], [0, size[1]], rng.choice([4, 96]))
+            return lathe([size[0] / 2, 0], [0, size[1]], pick(rng, [4, 96]))
         case 4:
             return ball(size[0] / 2)
     return cylinder(slim, 0.3 + size[1], 24)

@@ -1,6 +1,6 @@
 """Random numbers and random fields that the simulators share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -8,6 +8,11 @@ from planish.core.arrays import Array
 
 Rng = np.random.Generator
 Field = Callable[[Array], Array]  # from positions [n, 2] to values [n]
+
+
+def pick[T](rng: Rng, options: Sequence[T], p: Sequence[float] | Array | None = None) -> T:
+    """One of the `options` as it is, where `rng.choice` would make a NumPy scalar of it."""
+    return options[rng.choice(len(options), p=p)]
 
 
 def log_uniform(rng: Rng, low: float, high: float) -> float:

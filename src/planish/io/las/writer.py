@@ -70,7 +70,7 @@ def write(output: Output) -> None:
     with output.path.open("w+b") as file:
         if output.suffix == ".las":
             file.write(container.before_points())
-            file.writelines(packed())  # type: ignore[arg-type]
+            file.writelines(packed())
         elif as_copc:
             bounds, scratch = _stored_bounds(container, output), output.path.parent
             container = copc.write_points(

@@ -119,7 +119,7 @@ class DepthHead(nn.Module):
         if features.shape[1] != self.channels:
             features = features.new_zeros(len(features), self.channels, *features.shape[2:])
         features = functional.normalize(features) * self.channels**0.5
-        return self.reduce(features, inputs) if self.sizes.prior else self.reduce(features)  # type: ignore[no-any-return]
+        return self.reduce(features, inputs) if self.sizes.prior else self.reduce(features)
 
 
 def _resized(maps: Tensor, size: Sequence[int]) -> Tensor:

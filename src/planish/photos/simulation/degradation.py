@@ -10,6 +10,7 @@ import numpy as np
 
 from planish.core.arrays import Array
 from planish.photos.bilinear import bilinear_weights
+from planish.simulation.variates import pick
 
 # Kernel sizes, as shares of GARD's. A severe streak averages 9 % of the image's longer side.
 LEVELS = {"sharp": 0.0, "moderate": 1 / 3, "severe": 1.0}
@@ -78,7 +79,7 @@ class SimulatedPsf:
             return cls.identity()
         if kind < 0.18:
             return cls(np.zeros((1, 2)), rng.uniform(0, 1), np.exp(rng.uniform(0.3, 2)))
-        scale = rng.choice([0.21, 0.625, rng.uniform(0.05, 0.6)], p=[0.3, 0.45, 0.25])
+        scale = pick(rng, [0.21, 0.625, rng.uniform(0.05, 0.6)], p=[0.3, 0.45, 0.25])
         psf = cls.shake(rng, scale, max_intensity=0.3 if kind < 0.85 else 0.8)
         if kind > 0.8:  # an uneven speed along the path, and a Gaussian of any size
             pace = np.linspace(0, 1, len(psf.path)) ** rng.uniform(0.7, 1.5)

@@ -13,6 +13,7 @@ from planish.geometry.mesh import Mesh
 from planish.photos.simulation.materials import Materials
 from planish.photos.simulation.props import Texture, TexturedMesh, box_mapping, placed
 from planish.simulation.solids import ball, box, lathe, place
+from planish.simulation.variates import pick
 
 Meshes = list[TexturedMesh]
 _Triple = Sequence[float] | Array
@@ -31,7 +32,7 @@ class Furnisher:
         """Doors with handles, under a worktop."""
         rng, any_material = self.rng, self.materials.any
         doors, (door, depth) = rng.integers(2, 6), rng.uniform((0.35, 0.35), (0.6, 0.65))
-        width, height = doors * door, rng.choice([0.5, 0.85, 0.85, 0.85, 1.9])
+        width, height = doors * door, pick(rng, [0.5, 0.85, 0.85, 0.85, 1.9])
         front, trim, plinth = any_material(0.8, 0.75), any_material(1, 0), rng.uniform(0, 0.15)
         meshes = [self.slab((width - 0.02, depth - 0.06, height), (0, 0, 0), any_material(1))]
         meshes.append(self.slab((width, depth + 0.04, 0.035), (0, 0, height), any_material(0.5)))
@@ -85,7 +86,7 @@ class Furnisher:
         cover = self.materials.cloth() if rng.random() < 0.5 else self.materials.any(1, 0.2)
         centred = sphere.vertices - (0, 0, 1)
         rounded = np.sign(centred) * np.abs(centred) ** rng.uniform(0.2, 0.5) / 2 + (0, 0, 0.5)
-        parts = [((width, 0.75, 0.4), (0, 0, 0.04)), ((width, 0.25, 0.8), (0, 0.35, 0.05))]
+        parts = [((width, 0.75, 0.4), (0.0, 0, 0.04)), ((width, 0.25, 0.8), (0.0, 0.35, 0.05))]
         parts += [((0.2, 0.85, 0.6), (x * width, 0, 0.03)) for x in (-0.5, 0.5)]
         return [self._mapped(Mesh(rounded * size + at, sphere.faces), cover) for size, at in parts]
 
@@ -158,7 +159,7 @@ class Furnisher:
         """Compartments that are open towards -y, and often dark inside."""
         (width, depth, height), rng, outside = size, self.rng, self.materials.any(0.6, 0.1)
         board = rng.uniform(0.01, 0.035) * width
-        back = outside if rng.random() < 0.5 else self.materials.paint(rng.choice([15, 30, 90]))
+        back = outside if rng.random() < 0.5 else self.materials.paint(pick(rng, [15, 30, 90]))
         meshes = [self.slab((width, board, height), (0, depth / 2, 0), back)]
         for x in np.linspace(-width / 2, width / 2, columns + 1):
             meshes.append(self.slab((board, depth, height), (x, 0, 0), outside))

@@ -8,6 +8,7 @@ import numpy as np
 from planish.core.arrays import Array
 from planish.photos.simulation.props import Texture
 from planish.photos.simulation.scenes import SceneGenerator
+from planish.simulation.variates import pick
 
 _SIDE = 256  # texels
 _FREQUENCIES = np.fft.fftfreq(_SIDE)[:, None], np.fft.rfftfreq(_SIDE)
@@ -34,22 +35,22 @@ class Materials:
 
     def paint(self, grey: float | None = None) -> Texture:
         """With at most a trace of a pattern."""
-        return self._tinted(self._colour(grey), self.rng.choice([0, 0.003, 0.012]) * self._noise())
+        return self._tinted(self._colour(grey), pick(self.rng, [0, 0.003, 0.012]) * self._noise())
 
     def wood(self) -> Texture:
         grain = self.rng.uniform(0.02, 0.14) * self._noise(self.rng.uniform(5, 25))
         if self.rng.random() < 0.4:
-            grain += self._courses(self.rng.choice([8, 16]), self.rng.choice([1, 2]), True)
+            grain += self._courses(pick(self.rng, [8, 16]), pick(self.rng, [1, 2]), True)
         return self._tinted(self.rng.uniform(45, 200) * _WOOD ** self.rng.uniform(0.3, 1.3), grain)
 
     def cloth(self) -> Texture:
         """Or carpet, plaster, stone or soil."""
-        pattern = self._noise(self.rng.choice([1, 1, 12]), self.rng.uniform(0.2, 1.3))
+        pattern = self._noise(pick(self.rng, [1, 1, 12]), self.rng.uniform(0.2, 1.3))
         return self._tinted(self._colour(), np.exp(self.rng.uniform(-3.8, -1.4)) * pattern)
 
     def tiles(self) -> Texture:
         """Or bricks, or the ribs of a radiator."""
-        rows, kind = self.rng.choice([2, 4, 8, 16, 32]), self.rng.integers(3)
+        rows, kind = pick(self.rng, [2, 4, 8, 16, 32]), self.rng.integers(3)
         pattern = self._courses(rows, (rows, rows // 2, 1)[kind], kind == 1)
         return self._tinted(self._colour(), pattern + self.rng.uniform(0, 0.08) * self._noise())
 
@@ -68,11 +69,11 @@ class Materials:
         cloud = rng.uniform(170, 245) + rng.uniform(0, 14) * self._noise(2, 1.9)[..., None]
         colours = blue + cover * (cloud * (0.96, 0.98, 1.02) - blue)
         texture = Texture.of(colours.clip(0, 255).astype("u1"), _SIDE)
-        return replace(texture, glow=rng.choice([1, 1, 1.2, 2]))
+        return replace(texture, glow=pick(rng, [1, 1, 1.2, 2]))
 
     def _colour(self, grey: float | None = None) -> Array:
-        saturation = self.rng.choice([0.03, 0.03, 0.12, 0.6 if grey is None else 0.06])
-        return (grey or self.rng.choice(_GREYS)) * np.exp(self.rng.normal(0, saturation, 3))
+        saturation = pick(self.rng, [0.03, 0.03, 0.12, 0.6 if grey is None else 0.06])
+        return (grey or pick(self.rng, _GREYS)) * np.exp(self.rng.normal(0, saturation, 3))
 
     def _tinted(self, colour: Array, pattern: Array) -> Texture:
         pattern = pattern.T if self.rng.random() < 0.5 else pattern
@@ -87,7 +88,7 @@ class Materials:
 
     def _courses(self, rows: int, columns: int, staggered: bool) -> Array:
         """A tile of blocks in their own shades, with joints between them."""
-        shades = self.rng.normal(0, self.rng.choice([0, 0.03, 0.12]), (rows, columns))
+        shades = self.rng.normal(0, pick(self.rng, [0, 0.03, 0.12]), (rows, columns))
         pattern = cv2.resize(shades, (_SIDE, _SIDE), interpolation=cv2.INTER_NEAREST)
         pattern[:: _SIDE // rows] = pattern[:, :: _SIDE // columns] = self.rng.uniform(-0.7, 0.3)
         if staggered:

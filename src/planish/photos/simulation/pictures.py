@@ -7,6 +7,7 @@ import numpy as np
 
 from planish.core.arrays import Array
 from planish.photos.pixels import pixel_grid
+from planish.simulation.variates import pick
 
 
 def dead_leaves(rng: np.random.Generator, palette: Array, size: tuple[int, int]) -> Array:
@@ -59,7 +60,7 @@ def at_night(rng: np.random.Generator, image: Array) -> Array:
 def seemingly_shaken(rng: np.random.Generator, image: Array) -> Array:
     """A scene with what a shake would leave: a grain, a reflection, a mesh, or only a soft lens."""
     size, kind = image.shape[1::-1], rng.random()
-    turn = cv2.getRotationMatrix2D((0, 0), rng.choice([0, 90, rng.uniform(0, 180)]), 1)
+    turn = cv2.getRotationMatrix2D((0, 0), pick(rng, [0, 90, rng.uniform(0, 180)]), 1)
     if kind < 0.35:  # brushed metal, wood or rain, around a part of the picture
         length = int(rng.integers(6, 50))
         noise = cv2.blur(rng.standard_normal((512, 512), np.float32), (length, 1)) * length**0.5

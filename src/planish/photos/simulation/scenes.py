@@ -11,6 +11,7 @@ from planish.photos.camera import Camera, RgbdImage, intrinsics, rigid
 from planish.photos.simulation.props import Prop, Texture, TexturedMesh, box_mapping, placed
 from planish.photos.simulation.renderer import Renderer
 from planish.simulation.solids import box, place, sheet
+from planish.simulation.variates import pick
 
 _CAMERA_TRIES = 30  # to find a place for a camera
 
@@ -59,7 +60,7 @@ class SceneGenerator:
 
     def rendered_views(self, rng: np.random.Generator, views: int) -> list[RgbdImage]:
         """A room, a street front or a lone object. Depth is about 3."""
-        kind = rng.choice(["room", "front", "object"], p=[0.55, 0.3, 0.15])
+        kind = pick(rng, ["room", "front", "object"], p=[0.55, 0.3, 0.15])
         lamp = np.array([*rng.uniform((-3, -5), (3, 0)), rng.uniform(2, 4)])
         sky = rng.uniform((120, 170, 210), 255) if kind == "front" else rng.uniform(0, 30, 3)
         renderer = Renderer(self._meshes(kind, rng), lamp, rng.uniform(0.5, 0.95), sky)
@@ -128,7 +129,7 @@ class SceneGenerator:
             uv = np.array([[0, 0], [1, 0], [0, 1], [1, 1.0]])[picture.faces]
             meshes.append(TexturedMesh(picture, self.texture(rng), uv))
         for _ in range(rng.integers(8, 20) if kind == "room" else rng.integers(2, 8)):
-            at = (*rng.uniform((-2, -1.2), (2, back)), rng.choice([0, 0, 0, rng.uniform(0, 1)]))
+            at = (*rng.uniform((-2, -1.2), (2, back)), pick(rng, [0, 0, 0, rng.uniform(0, 1)]))
             meshes += placed(prop(), np.exp(rng.uniform(-1.4, 0)), at, rng.uniform(0, 7))
         return meshes
 

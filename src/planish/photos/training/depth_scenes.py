@@ -19,6 +19,7 @@ from planish.photos.sfm.sparse import SparseModel
 from planish.photos.simulation.degradation import SimulatedPsf, compressed
 from planish.photos.simulation.scenes import SceneGenerator
 from planish.photos.simulation.sites import site_views
+from planish.simulation.variates import pick
 
 _SITES = 0.92  # their share of the scenes
 _BLUR_LEVELS = {"sharp": 0.78, "moderate": 0.1, "severe": 0.12}  # and their chances
@@ -56,10 +57,10 @@ def posed_scene(
             break
     else:
         raise InputError("the views overlap too little, or are too blank, to be matched")
-    level = str(rng.choice(list(_BLUR_LEVELS), p=list(_BLUR_LEVELS.values())))
+    level = pick(rng, list(_BLUR_LEVELS), list(_BLUR_LEVELS.values()))
     noise, pose_error = np.exp(rng.uniform((-1, -2.5), (1.3, 0.5)))
     gain = (rng.uniform(80, 150) / np.mean([rgbd.image.mean() for rgbd in rgbds])) ** 0.7
-    black = rng.choice([0, rng.uniform(-15, 45)])
+    black = pick(rng, [0, rng.uniform(-15, 45)])
     images = [_photographed(gain * rgbd.image, level, noise, black, rng) for rgbd in rgbds]
     if level == "sharp":
         encoded = zip(images, inference.encode(images, 1), strict=True)

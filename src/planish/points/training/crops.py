@@ -15,7 +15,7 @@ from planish.points.training.shapes import EVEN_COUNTS, Shape, Surface
 from planish.simulation.foliage import foliage
 from planish.simulation.scanner import directions
 from planish.simulation.solids import random_site
-from planish.simulation.variates import Rng, log_uniform
+from planish.simulation.variates import Rng, log_uniform, pick
 
 # The share of each kind of crop. A kind that the data cannot supply is left out.
 MIX = {
@@ -55,7 +55,7 @@ class Crops:
         missing = {"cloud": not self.clouds, "even": not self.meshes, "mesh": not self._fine.any()}
         missing |= {} if sensors else dict.fromkeys(_NEED_SENSOR, True)
         shares = np.array([0 if missing.get(kind) else share for kind, share in MIX.items()])
-        return self.of_kind(rng.choice(list(MIX), p=shares / shares.sum()), rng)
+        return self.of_kind(pick(rng, list(MIX), p=shares / shares.sum()), rng)
 
     def of_kind(self, kind: str, rng: Rng) -> Crop:
         match kind:
@@ -98,7 +98,7 @@ class Crops:
     def patch(self, rng: Rng) -> Crop:
         """As PD-LTS trains: Gaussian noise of 0.5 to 2 %, turned, scaled and centred on a seed."""
         shape = _pick(rng, self.clouds + self.meshes)
-        clean, sigma = shape.even(rng.choice(EVEN_COUNTS)).points, rng.uniform(0.005, 0.02)
+        clean, sigma = shape.even(pick(rng, EVEN_COUNTS)).points, rng.uniform(0.005, 0.02)
         if len(clean) < self.size:
             raise InputError(f"{shape.name} has fewer points than a crop's {self.size}")
         noisy = clean + rng.normal(0, sigma, clean.shape)
@@ -110,7 +110,7 @@ class Crops:
 
     def _even(self, shape: Shape, rng: Rng) -> Crop:
         """Noise is mostly small beside the shape. More would teach that thin walls are noise."""
-        whole = shape.even(rng.choice(EVEN_COUNTS))
+        whole = shape.even(pick(rng, EVEN_COUNTS))
         if rng.random() < 0.85:
             level = min(rng.uniform(0.005, 0.03) / whole.spacing, 4.4)
         else:

@@ -11,7 +11,7 @@ from planish.points.training.shapes import Shape, Surface
 from planish.simulation import relief, solids
 from planish.simulation.foliage import foliage
 from planish.simulation.scanner import directions
-from planish.simulation.variates import Rng, blurred, log_uniform, power_law_field
+from planish.simulation.variates import Rng, blurred, log_uniform, pick, power_law_field
 
 _UP = np.array([0.0, 0.0, 1.0])
 
@@ -53,7 +53,7 @@ def occluding_edges(size: int, rng: Rng) -> Crop:
         crop = with_flying_pixels(
             crop, clean * (1, 1, 0), np.broadcast_to(-_UP, clean.shape), 0.7, rng
         )
-    sensor = rng.choice([Sensor.UNKNOWN, Sensor.SCANNER, Sensor.DEPTH_CAMERA], p=[0.8, 0.1, 0.1])
+    sensor = pick(rng, [Sensor.UNKNOWN, Sensor.SCANNER, Sensor.DEPTH_CAMERA], p=[0.8, 0.1, 0.1])
     return crop.seen_by(Sensor(sensor), _UP)
 
 
