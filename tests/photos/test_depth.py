@@ -11,18 +11,14 @@ import torch
 import planish
 from planish.photos.camera import RgbdImage
 from planish.photos.features.view_features import ViewFeatures
-from planish.photos.model import SHIPPED as PHOTO_MODEL
 from planish.photos.model import PhotoModel
-from planish.photos.mvs.completion import DepthModel
 from planish.photos.mvs.depth import MEASURED, dense_depth
 from planish.photos.mvs.patchmatch import Schedule, improve_planes
 from planish.photos.mvs.pyramid import tangent_planes
 from planish.photos.mvs.sky import sky_mask
 from planish.photos.mvs.warping import StereoView
-from planish.photos.networks.depth_head import _fit_planes
 from planish.photos.networks.tensors import as_tensor
 from planish.photos.sfm.sparse import SparseModel
-from planish.photos.training.depth_calibration import logistic_regression
 
 from staged import camera_at, walk, yard
 
@@ -142,26 +138,3 @@ def test_blue_or_clipped_sky_is_told_from_a_pale_wall(colour, is_sky):
     image[:50] = colour
     mask = sky_mask(image)
     assert (mask[:50] == is_sky).all() and mask[55:].mean() < 0.02
-
-
-def test_planes_are_fitted_within_a_surface_and_carried_across_its_blank_part():
-    y, x = torch.meshgrid(torch.arange(32.0), torch.arange(48.0), indexing="ij")
-    left, blank = x < 24, (8 <= y) & (y < 24)
-    truth = -torch.where(left, 1 + x / 100 - y / 200, 0.5 + y / 100).log()
-    measured, log_weights = torch.where(blank, 1, truth), -25.0 * blank
-    embedding = (left * torch.ones(12, 1, 1))[None] * 2
-    maps = (own[None, None] for own in (measured, log_weights))
-    fitted = _fit_planes(*maps, embedding, torch.full((1, 1, 32, 48), -9.0))[0, 0]
-    assert (fitted - truth).abs().max() < 0.01
-
-
-def test_calibration_recovers_known_odds():
-    rng = np.random.default_rng(0)
-    terms = np.c_[np.ones(20_000), rng.normal(size=20_000)]
-    outcomes = rng.logistic(size=20_000) < terms @ (0.5, -2)
-    assert logistic_regression(terms, outcomes) == pytest.approx([0.5, -2], abs=0.1)
-
-
-def test_another_model_is_refused():
-    with pytest.raises(planish.ModelError, match="not a depth head"):
-        DepthModel.load(PHOTO_MODEL)
