@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-LEVELS = ("sharp", "moderate", "severe")
+LEVELS = ("sharp", "moderate", "severe", "hard")
 MEASURES = {
     "auc30": ("Pose AUC@30", 1),
     "auc5": ("Pose AUC@5", 1),
@@ -68,14 +68,20 @@ def measured(command):
 
 def trial(method, scene, level, options):
     from common import PLANISH
+    from PIL import Image
 
     from planish.photos.evaluation.benchmark import degraded
     from planish.photos.evaluation.scoring import Estimate, score
     from planish.photos.export.dataset import Dataset
 
-    with tempfile.TemporaryDirectory() as folder:
-        ours = [*PLANISH, "reconstruct", scene.folder / level, *options, "--json", "-o"]
-        theirs = [sys.executable, __file__, "--colmap", scene.folder / level]
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as made:
+        photos, inputs = scene.folder / level, degraded(scene, level)
+        if not photos.is_dir():
+            photos = Path(made)
+            for name, image in inputs.items():
+                Image.fromarray(image).save(photos / f"{name}.png")
+        ours = [*PLANISH, "reconstruct", photos, *options, "--json", "-o"]
+        theirs = [sys.executable, __file__, "--colmap", photos]
         printed, cost = measured([*(ours if method == "planish" else theirs), folder])
         cost |= (
             {"reprojection": json.loads(printed)["error"]}
@@ -83,7 +89,7 @@ def trial(method, scene, level, options):
             else {}
         )
         estimate = Estimate.read(Path(folder)) if Dataset.exists_in(Path(folder)) else Estimate()
-        scores = score(estimate, scene, degraded(scene, level)) | cost
+        scores = score(estimate, scene, inputs) | cost
     print(json.dumps([method, scene.folder.name, level, scores]), file=sys.stderr)
     return scores
 
@@ -120,7 +126,7 @@ def main(levels, options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--levels", nargs="+", choices=LEVELS, default=LEVELS)
+    parser.add_argument("--levels", nargs="+", choices=LEVELS, default=LEVELS[:3])
     parser.add_argument("--cameras-only", action="store_true")
     parser.add_argument("--colmap", nargs=2, type=Path, help="only run that, on PHOTOS into OUTPUT")
     asked = parser.parse_args()

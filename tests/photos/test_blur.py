@@ -21,6 +21,7 @@ from planish.photos.restore.psf import Psf
 from planish.photos.restore.sharpness import is_plainly_sharp
 from planish.photos.restore.tiles import Tiles
 from planish.photos.simulation.degradation import SimulatedPsf
+from planish.photos.simulation.hardship import Hardship
 from planish.photos.simulation.sensor import Sensor
 from planish.photos.simulation.shake import Shake
 from planish.photos.training.photos import blur_of
@@ -131,3 +132,12 @@ def test_lost_texture_is_given_back_and_a_misfit_does_not_ring():
     assert (found - texture).std() < 0.85 * texture.std()
     photo[:, 140:160, 190:210] += 0.2
     assert (restored_texture(photo, sharp, blur)[0] - found).abs().max() < 0.03
+
+
+def test_the_hard_level_is_seeded_and_blurs_a_moving_part_more():
+    image = leaves(0, *SIZE)
+    hard = Hardship.random(np.random.default_rng(0))
+    first, again = (hard.photo(image, np.random.default_rng(1)) for _ in range(2))
+    assert (first == again).all() and 12 < cv2.PSNR(first, image) < 22
+    still = replace(hard, travel=np.zeros(2)).photo(image, np.random.default_rng(1))
+    assert 0.05 < (cv2.absdiff(first, still).max(2) > 12).mean() < 0.4

@@ -14,7 +14,7 @@ _EXAMPLES = """\
   planish evaluate views scenes/ --levels severe --views 4 --steps 0
   planish evaluate views benchmark/fountain --result scene/"""
 
-_LEVELS = ("sharp", "moderate", "severe")
+_LEVELS = ("sharp", "moderate", "severe", "hard")
 _COLUMNS = {
     "posed": ("posed %", 0),
     "wrong": ("wrong %", 0),
@@ -37,7 +37,7 @@ def add(kinds: Any) -> None:
     add = parser.add_argument
     add("truth", type=Path, help="a scene with known cameras, or a folder of them")
     add("--result", type=Path, metavar="DIR", help="score this folder in place of a new run")
-    add("--levels", nargs="+", choices=_LEVELS, default=_LEVELS, help="of blur (default: all)")
+    add("--levels", nargs="+", choices=_LEVELS, default=_LEVELS[:3], help="(default: all but hard)")
     add("--views", type=options.positive, metavar="N", help="use the first N of each scene")
     options.add_photo_model(parser)
 

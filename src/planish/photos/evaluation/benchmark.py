@@ -17,6 +17,7 @@ from planish.photos.input.photo import Photo
 from planish.photos.input.photo_set import PhotoSet
 from planish.photos.pipeline import solve
 from planish.photos.simulation.degradation import SimulatedPsf, compressed
+from planish.photos.simulation.hardship import Hardship
 
 _JPEG_QUALITY = 90  # of the JPEG of a photo that is blurred here
 
@@ -43,9 +44,15 @@ def degraded(scene: Dataset, level: str) -> dict[str, Array]:
             photos[stem] = Photo.of_file(scene.folder / level / view.image.name).pixels()[0]
         else:
             rng = np.random.default_rng(zlib.crc32(f"{scene.folder.name}/{level}/{stem}".encode()))
-            psf = SimulatedPsf.of_level(level, max(view.camera.size), rng)
-            photos[stem] = compressed(psf.blur(view.pixels()), _JPEG_QUALITY)
+            photos[stem] = _simulated(view.pixels(), level, rng)
     return photos
+
+
+def _simulated(sharp: Array, level: str, rng: np.random.Generator) -> Array:
+    if level == "hard":
+        return Hardship.random(rng).photo(sharp, rng)
+    psf = SimulatedPsf.of_level(level, max(sharp.shape), rng)
+    return compressed(psf.blur(sharp), _JPEG_QUALITY)
 
 
 def trial(scene: Dataset, level: str, inference: Inference, threads: int) -> Scores:
