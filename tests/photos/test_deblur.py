@@ -104,6 +104,12 @@ def test_a_model_without_a_judge_still_undoes_a_streak(tmp_path):
     assert cv2.PSNR(result.image, sharp()) > cv2.PSNR(photo, sharp()) + 3
 
 
+def test_a_soft_lens_is_not_taken_for_a_shake():
+    photo = read(shared("train/middlebury_dino/images/022.jpg", "views"))
+    (result,) = planish.deblur(photo).photos
+    assert result.outcome == "left: no blur found" and np.array_equal(result.image, photo)
+
+
 def test_a_real_shake():
     photo, truth = (
         read(shared(f"real-shake/levin/1_{name}.png", "views")) for name in ("07", "sharp")

@@ -24,6 +24,7 @@ _DOUBTED_GAMMA = 0.8  # the share of its gain that counts if the photo contradic
 # Under a camera's tone curve it is always the least, since compression noise would ring.
 _TEXTURE_GAINS, _TEXTURE_SHARES = (2, 4.5), (0.25, 1)
 _RISKS = (0.2, 0.6)  # between these, the result fades back into the photo
+_LEAST_PATH = 1.7  # pixels of spread. A path that is fitted to a soft lens has up to 1.4
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Estimate:
 
     @property
     def is_sharp(self) -> bool:
-        return self.psf.is_sharp
+        return self.psf.is_sharp if self.is_streak else self.psf.spread < _LEAST_PATH
 
     @property
     def outcome(self) -> str:

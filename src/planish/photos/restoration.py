@@ -93,7 +93,7 @@ def _decoded(
 def at_best_size(model: PhotoModel, photo: Photo, first: Estimate) -> Estimate:
     """The estimate at the size that suits the blur, from the one at the working size."""
     psf, side = first.psf, max(first.blur.size)
-    if not first.share and not psf.is_sharp:
+    if not first.share and not first.is_sharp:
         return first
     needs = [psf.length / _MAX_STREAK, psf.softness / _MAX_SOFTNESS]
     needs = needs if first.is_streak else [first.blur.reach.max() / _MAX_REACH]

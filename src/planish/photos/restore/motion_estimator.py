@@ -67,5 +67,4 @@ def has_run_away(blur: Blur) -> bool:
 
 def is_still(blur: Blur) -> bool:
     """Whether it is no more than the spread that the estimate finds in a sharp image."""
-    psf = blur.equivalent()
-    return psf.length**2 / 12 + psf.softness**2 < _STILL**2
+    return blur.equivalent().spread < _STILL

@@ -21,6 +21,11 @@ class Psf:
     def length(self) -> float:
         return float(np.hypot(self.x, self.y))
 
+    @property
+    def spread(self) -> float:
+        """The standard deviation along the streak."""
+        return float(np.hypot(self.length / 12**0.5, self.softness))
+
     def scaled(self, factor: float) -> "Psf":
         return Psf(self.x * factor, self.y * factor, self.softness * factor)
 
