@@ -27,6 +27,7 @@ def add(kinds: Any) -> None:
     add("data", nargs="+", type=Path, help="files, .npz archives of clouds, or folders")
     add("-o", "--output", required=True, type=Path, help="the model to write (.safetensors)")
     add("--start", metavar="NAME|PATH", help="a model to fine-tune (default: from scratch)")
+    add("--teacher", metavar="NAME|PATH", help="a better model to distil")
     add("--network", choices=NETWORKS, default=Recipe.network)
     add("--points", type=options.positive, default=Recipe.points, help="in all (default: 2e7)")
     add("--seed", type=int, default=0)
@@ -56,9 +57,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"{arguments.output} exists. Add --overwrite to replace it")
     if arguments.start and arguments.size and arguments.network != "default":
         raise InputError("--size cannot change a PD-LTS model given to --start")
-    settings = {
-        name: getattr(arguments, name) for name in ("network", "points", "seed", "crop", "batch")
-    }
+    names = "network", "points", "seed", "crop", "batch", "teacher"
+    settings = {name: getattr(arguments, name) for name in names}
     rate = arguments.rate or (Recipe(arguments.network).rate / 4 if arguments.start else 0)
     recipe = Recipe(**settings, rate=rate, sizes=dict(arguments.size or ()))
     shapes = load_shapes(arguments.data)

@@ -14,7 +14,6 @@ from planish.points.backends.fused import KernelBackend
 from planish.points.model import network
 from planish.points.model.graph import Scan
 from planish.points.model.readout import read_out
-from planish.points.model.sensors import NEVER_HALTING
 
 
 @dataclass
@@ -66,15 +65,8 @@ class GraphModel:
             ops, weights = self._backend(pool, len(points))
             known = pool.take(context, order) if _names_sensor(context) else None
             scan = Scan(measured, known, self.prior)
-            stages = network.run(self.architecture, weights, scan, ops, self._thresholds(known))
+            stages = network.run(self.architecture, weights, scan, ops)
             return read_out(stages, measured, order, pool)
-
-    def _thresholds(self, context: Array | None) -> Array | None:
-        """For each point's halting, unless all have the architecture's."""
-        if context is None or self.architecture.halting is None:
-            return None
-        never = np.isin(context["sensor"], NEVER_HALTING)
-        return np.where(never, -np.inf, self.architecture.halting) if never.any() else None
 
     def _backend(self, pool: ThreadPool, count: int) -> tuple[network.Backend, network.Weights]:
         if self.device is None:

@@ -165,7 +165,6 @@ HALTING_CHANNEL = 3  # the logit that later stages will change the point, + HALT
 OUTPUTS = 4
 NOISE_FLOOR, NOISE_SHIFT, LOGIT_SHIFT, HALTING_SHIFT = 0.01, 2.0, 4.0, 2.0
 FIRST_EXIT = 1  # the first stage after which a point may halt
-_HEAVY_NOISE, _HEAVY_GAIN = 0.3, 3  # in scale units; and logits for each e-fold beyond
 _FADE = 0.5  # the range of that logit, around the threshold, over which a point's share falls
 
 
@@ -226,10 +225,8 @@ def run(
             scalars, vectors = ops.take(kept, scalars=scalars, vectors=vectors)
 
 
-def halting_logits(outputs: Array) -> Array:
-    """The network predicts the change against the noise. Heavy noise makes that count for more."""
-    excess = outputs[:, NOISE_CHANNEL] - NOISE_SHIFT - np.float32(np.log(_HEAVY_NOISE))
-    return outputs[:, HALTING_CHANNEL] - HALTING_SHIFT + _HEAVY_GAIN * np.maximum(excess, 0)
+def halting_logits(outputs: Tensor) -> Tensor:
+    return outputs[..., HALTING_CHANNEL] - HALTING_SHIFT
 
 
 def within(weights: Weights, prefix: str) -> Weights:

@@ -10,11 +10,13 @@ from torch import Tensor
 
 from planish.core.arrays import Array
 from planish.core.devices import torch_device
+from planish.core.errors import ModelError
 from planish.core.storage import Stored
 from planish.learning.run import rate_share
 from planish.learning.soap import Soap
 from planish.points.backends.tensors import TensorBackend
 from planish.points.denoiser import GraphModel
+from planish.points.loading import load_model
 from planish.points.model.network import Architecture
 from planish.points.training.backend import GradientBackend
 from planish.points.training.crop import Crop
@@ -24,7 +26,7 @@ from planish.points.training.recipe import Recipe
 
 _DECAY = 0.01
 # Each crop has its own threshold for halting. Some have none, to show what halting would forgo.
-_SPREAD, _UNHALTED = 0.75, 0.25
+_SPREAD, _UNHALTED = 1.25, 0.25
 
 # A new network should barely move the points, and each layer should add little to the state.
 _GAINS = {
@@ -73,6 +75,15 @@ def grown(model: GraphModel, sizes: Mapping[str, Any], rng: np.random.Generator)
     return GraphModel(architecture, weights)
 
 
+def _teacher(name: str | None) -> GraphModel | None:
+    if name is None:
+        return None
+    model = load_model(name)
+    if not isinstance(model, GraphModel):
+        raise ModelError(f"{name} cannot teach, since it is not a default network")
+    return model.first_pass or model
+
+
 class GraphLearner:
     shard = 3
 
@@ -88,7 +99,7 @@ class GraphLearner:
         else:
             start = grown(start, sizes, rng)
         self.recipe, self.architecture = recipe, start.architecture
-        self.device = torch_device(device).type
+        self.device, self.teacher = torch_device(device).type, _teacher(recipe.teacher)
         self.weights = {n: torch.tensor(w, requires_grad=True) for n, w in start.weights.items()}
         self.parameters = list(self.weights.values())
         self.optimiser = Soap(self.parameters, _DECAY)
@@ -109,7 +120,7 @@ class GraphLearner:
             to_the_end = rng.random(len(crops)) < _UNHALTED
             thresholds = halting + rng.uniform(-_SPREAD, _SPREAD, len(crops))
             thresholds[to_the_end] = -np.inf
-        return crop_loss(self.architecture, weights, crops, ops, priors, thresholds)
+        return crop_loss(self.architecture, weights, crops, ops, priors, thresholds, self.teacher)
 
     def step(self, gradients: Sequence[Tensor], step: int) -> None:
         share = rate_share(step, self.recipe.steps)

@@ -24,10 +24,13 @@ class Recipe:
     batch: int = 0  # examples in a step
     rate: float = 0
     sizes: dict[str, Any] = field(default_factory=dict)  # changes to the architecture
+    teacher: str | None = None  # the name or path of a model to distil
 
     def __post_init__(self) -> None:
         if self.network not in NETWORKS:
             raise InputError(f"the network must be one of {', '.join(NETWORKS)}")
+        if self.teacher and self.network != "default":
+            raise InputError("only the default network learns from a teacher")
         crop, batch, rate = _USUAL[self.network]
         self.crop, self.batch, self.rate = self.crop or crop, self.batch or batch, self.rate or rate
         if not (self.points > 0 and self.batch > 0 and self.rate > 0 and self.seed >= 0):
