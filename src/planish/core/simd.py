@@ -22,9 +22,10 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 LANES = 16
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 AVX512, _AVX2 = "+avx512f" in _FEATURES, "+avx2" in _FEATURES
+VNNI = AVX512 and "+avx512vnni" in _FEATURES  # for sums of products of 16-bit integers
 REGISTER = 16 if AVX512 else 8  # lanes, for loops that would otherwise run out of registers
 
-_INT = ir.IntType(32)
+_INT, _SHORT = ir.IntType(32), ir.IntType(16)
 # The operands of llvm.prefetch. Locality runs from 0 (none) to 3 (keep in the nearest cache).
 _FOR_READING, _LOCALITY, _DATA_CACHE = _INT(0), _INT(2), _INT(1)
 
@@ -44,18 +45,26 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
+def _lanes(numbers: Any) -> Any:
+    return ir.VectorType(_INT, len(numbers))(list(numbers))
+
+
 def _shuffle(builder: Any, value: Any, lanes: Any) -> Any:
     """A vector of those `lanes` of `value`."""
-    return builder.shuffle_vector(value, value, ir.VectorType(_INT, len(lanes))(list(lanes)))
+    return builder.shuffle_vector(value, value, _lanes(lanes))
 
 
-def _broadcast(context: Any, builder: Any, value: Any, source: Any, vector: Vector) -> Any:
+def broadcast(builder: Any, number: Any, lanes: int = LANES) -> Any:
+    """An LLVM vector with `number` in every lane."""
+    single = builder.insert_element(ir.VectorType(number.type, lanes)(None), number, _INT(0))
+    return _shuffle(builder, single, [0] * lanes)
+
+
+def _as_vector(context: Any, builder: Any, value: Any, source: Any, vector: Vector) -> Any:
     """`value`, of Numba type `source`, as a `vector`: a scalar is copied to every lane."""
     if isinstance(source, Vector):
         return value
-    number = context.cast(builder, value, source, vector.dtype)
-    single = builder.insert_element(context.get_value_type(vector)(None), number, _INT(0))
-    return _shuffle(builder, single, [0] * vector.lanes)
+    return broadcast(builder, context.cast(builder, value, source, vector.dtype), vector.lanes)
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any) -> Any:
@@ -65,7 +74,7 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any
     return builder.bitcast(builder.gep(data, [offset]), pointee.as_pointer())
 
 
-def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+def call_intrinsic(builder: Any, name: str, result: Any, *args: Any) -> Any:
     """Call the LLVM intrinsic `name`, whose return type is `result`."""
     declared = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, declared, name), args)
@@ -77,7 +86,7 @@ def _generator(emit: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = next(each for each in signature.args if isinstance(each, Vector))
         operands = zip(args, signature.args, strict=True)
-        return emit(builder, *(_broadcast(context, builder, *each, vector) for each in operands))
+        return emit(builder, *(_as_vector(context, builder, *each, vector) for each in operands))
 
     return generate
 
@@ -113,9 +122,23 @@ def _overload(symbol: Any, emit: Any, element: Any = None) -> None:
         lower_builtin(symbol, *operands)(_generator(emit))
 
 
+def _is_whole(vector: Any) -> bool:
+    return isinstance(vector.type.element, ir.IntType)
+
+
 def _arithmetic(name: str) -> Any:
     """The LLVM instruction `name`, which may be contracted into a fused multiply-add."""
-    return lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"])
+
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        if _is_whole(a):
+            return getattr(builder, name.removeprefix("f"))(a, b)
+        return getattr(builder, name)(a, b, flags=["contract"])
+
+    return emit
+
+
+def _less(builder: Any, a: Any, b: Any) -> Any:
+    return (builder.icmp_signed if _is_whole(a) else builder.fcmp_ordered)("<", a, b)
 
 
 for _name, _symbols in {
@@ -126,7 +149,7 @@ for _name, _symbols in {
 }.items():
     for _symbol in _symbols:
         _overload(_symbol, _arithmetic(_name))
-_overload(operator.lt, lambda builder, a, b: builder.fcmp_ordered("<", a, b), types.boolean)
+_overload(operator.lt, _less, types.boolean)
 _overload(operator.ne, lambda builder, a, b: builder.icmp_signed("!=", a, b), types.boolean)  # ints
 _overload(operator.and_, lambda builder, a, b: builder.and_(a, b))  # masks
 
@@ -140,7 +163,7 @@ def splat(_: Any, number: Any) -> Any:
     vector = Vector(types.float32)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _broadcast(context, builder, args[0], signature.args[0], vector)
+        return _as_vector(context, builder, args[0], signature.args[0], vector)
 
     return vector(number), generate
 
@@ -193,6 +216,64 @@ load_eight = _loader(8)  # this and the next do not mix with vectors of 16
 load_register = _loader(REGISTER)
 
 
+def _joined(builder: Any, vectors: list[Any]) -> Any:
+    """The concatenation of a power of two of equal vectors."""
+    while len(vectors) > 1:
+        lanes = _lanes(range(2 * vectors[0].type.count))
+        vectors = [builder.shuffle_vector(*pair, lanes) for pair in _pairs(vectors)]
+    return vectors[0]
+
+
+def _pairs(items: list[Any]) -> Any:
+    return zip(items[::2], items[1::2], strict=True)
+
+
+@intrinsic
+def gather_rows(_: Any, table: Any, rows: Any, offset: Any, origin: Any) -> Any:
+    """The four columns of 16 rows of `table` [n, 4], less the four numbers `origin`, as float32.
+
+    The rows are listed in `rows` from `offset` on. Loading whole rows and transposing them is
+    several times as fast as the processor's gather.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        row_type = context.get_value_type(Vector(table.dtype, 4))
+        data = context.make_array(table)(context, builder, args[0]).data
+        listed = context.make_array(rows)(context, builder, args[1]).data
+        data, listed = builder.bitcast(data, row_type.as_pointer()), builder.gep(listed, [args[2]])
+        zero = row_type(None)
+        for axis, value in enumerate(cgutils.unpack_tuple(builder, args[3])):
+            zero = builder.insert_element(zero, value, _INT(axis))
+        numbers = (builder.load(builder.gep(listed, [_INT(lane)])) for lane in range(LANES))
+        found = _joined(builder, [builder.load(builder.gep(data, [n]), align=4) for n in numbers])
+        found = builder.fsub(found, _joined(builder, [zero] * LANES))
+        if table.dtype == types.float64:
+            found = builder.fptrunc(found, ir.VectorType(ir.FloatType(), 4 * LANES))
+        columns = [_shuffle(builder, found, range(axis, 4 * LANES, 4)) for axis in range(4)]
+        return context.make_tuple(builder, signature.return_type, columns)
+
+    columns = types.UniTuple(Vector(types.float32), 4)
+    return columns(table, rows, types.intp, types.UniTuple(table.dtype, 4)), generate
+
+
+@intrinsic
+def totals(_: Any, array: Any, offset: Any) -> Any:
+    """The sums of 16 consecutive runs of `REGISTER` elements, at a third of the cost of `total`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = _address(context, builder, signature, args, ir.VectorType(ir.FloatType(), LANES))
+        sums = [builder.load(builder.gep(first, [_INT(i)]), align=4) for i in range(REGISTER)]
+        halves = [_lanes(range(start, 2 * LANES, 2)) for start in (0, 1)]
+        while len(sums) > 1:
+            sums = [
+                builder.fadd(*(builder.shuffle_vector(*pair, half) for half in halves))
+                for pair in _pairs(sums)
+            ]
+        return sums[0]
+
+    return Vector(types.float32)(array, offset), generate
+
+
 @intrinsic
 def peek(_: Any, array: Any, offset: Any) -> Any:
     """The one element at `offset`, without the cost of NumPy's negative indices."""
@@ -226,16 +307,14 @@ def fetch_add(_: Any, counter: Any, amount: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, offset: Any) -> Any:
-    """Ask for the cache line at `offset`, which may lie outside the array."""
+def prefetch(_: Any, address: Any) -> Any:
+    """Ask for the cache line at `address`, which need not be valid."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, signature, args, ir.IntType(8))
-        _call(
-            builder, "llvm.prefetch", ir.VoidType(), address, _FOR_READING, _LOCALITY, _DATA_CACHE
-        )
+        line = builder.inttoptr(args[0], ir.IntType(8).as_pointer())
+        call_intrinsic(builder, "llvm.prefetch", ir.VoidType(), line, _FOR_READING, _LOCALITY, _DATA_CACHE)
 
-    return types.void(array, offset), generate
+    return types.void(types.intp), generate
 
 
 @intrinsic
@@ -246,6 +325,20 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
         builder.store(args[2], _address(context, builder, signature, args, args[2].type), align=4)
 
     return types.void(array, offset, Vector(array.dtype, vector.lanes)), generate
+
+
+@intrinsic
+def store_rounded(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write the nearest integers as int16, in place of the 8 float32 from `offset` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        # Adding 1.5 * 2^23 leaves the integer in the low bits.
+        shifted = _arithmetic("fadd")(builder, args[2], args[2].type([1.5 * 2**23] * LANES))
+        words = builder.bitcast(shifted, ir.VectorType(_INT, LANES))
+        short = builder.trunc(words, ir.VectorType(_SHORT, LANES))
+        builder.store(short, _address(context, builder, signature, args, short.type), align=4)
+
+    return types.void(array, offset, Vector(types.float32)), generate
 
 
 @intrinsic
@@ -260,12 +353,12 @@ def keep(_: Any, mask: Any, vector: Any) -> Any:
 
 @intrinsic
 def select(_: Any, mask: Any, a: Any, b: Any) -> Any:
-    """`a` where `mask` is set, and `b` elsewhere."""
+    """`a` where `mask` is set, and `b` elsewhere. `a` may be a plain number."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(*args)
+        return builder.select(args[0], _as_vector(context, builder, args[1], a, b), args[2])
 
-    return a(mask, a, a), generate
+    return b(mask, a, b), generate
 
 
 def _conversion(instruction: str, element: Any) -> Any:
@@ -290,7 +383,7 @@ def _elementary(name: str) -> Any:
     @intrinsic
     def function(_: Any, vector: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return _call(builder, f"llvm.{name}.v{LANES}f32", args[0].type, args[0])
+            return call_intrinsic(builder, f"llvm.{name}.v{LANES}f32", args[0].type, args[0])
 
         return vector(Vector(types.float32)), generate
 
@@ -306,7 +399,7 @@ def sequence(_: Any, start: Any) -> Any:
     vector = Vector(types.int32)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = _broadcast(context, builder, args[0], signature.args[0], vector)
+        first = _as_vector(context, builder, args[0], signature.args[0], vector)
         return builder.add(first, first.type(list(range(LANES))))
 
     return vector(start), generate
@@ -364,7 +457,7 @@ def _compress_eight(builder: Any, value: Any, mask: Any) -> Any:
     row = builder.gep(rows, [_bits(builder, mask)])
     words = ir.VectorType(_INT, 8)
     order = builder.zext(builder.load(row, align=1), words)
-    return _call(builder, "llvm.x86.avx2.permd", words, builder.bitcast(value, words), order)
+    return call_intrinsic(builder, "llvm.x86.avx2.permd", words, builder.bitcast(value, words), order)
 
 
 @intrinsic
@@ -379,7 +472,7 @@ def append(_: Any, array: Any, offset: Any, vector: Any, mask: Any) -> Any:
         if AVX512:
             kind = "i32" if vector.dtype == types.int32 else "f32"
             name = f"llvm.x86.avx512.mask.compress.v16{kind}"
-            packed = _call(builder, name, value.type, value, value.type(None), chosen)
+            packed = call_intrinsic(builder, name, value.type, value, value.type(None), chosen)
             builder.store(packed, _address(context, builder, signature, args, value.type), align=4)
             return builder.add(end, _population(builder, chosen))
         if _AVX2:

@@ -8,19 +8,27 @@ waits for Python.
 import numpy as np
 
 from planish.core.arrays import Array, aligned
-from planish.core.simd import LANES
+from planish.core.simd import LANES, VNNI
 from planish.core.threads import SERIAL, ThreadPool
 from planish.points.backends.kernel_geometry import KernelGeometry
+from planish.points.kernels.dense import quantised
 from planish.points.kernels.tape import Code, Tape, TapeValue
 from planish.points.model.graph import Graph, Scan
 
+_DEEP = 32  # inputs of a product, from which quantising them pays
+
 
 class KernelBackend:
-    """Runs one cloud. A point's result is the same for any number of threads."""
+    """Runs one cloud. A point's result is the same for any number of threads.
 
-    def __init__(self, pool: ThreadPool = SERIAL) -> None:
-        self.pool, self._tape = pool, Tape()
-        self._held: dict[str, Array] = {}
+    With `narrow`, the deeper products of scalars are of 16-bit integers. Vectors never are, so a
+    move is still made of the offsets themselves, and cannot leave a clean plane.
+    """
+
+    def __init__(self, pool: ThreadPool = SERIAL, narrow: bool = VNNI) -> None:
+        self.pool, self._narrow, self._tape = pool, narrow, Tape()
+        self._held: dict[tuple[str, bool], Array] = {}
+        self._quantised: dict[TapeValue, tuple[TapeValue, TapeValue]] = {}
 
     def geometry(self, scan: Scan) -> KernelGeometry:
         return KernelGeometry(scan, self.pool, reuse=True)
@@ -35,18 +43,21 @@ class KernelBackend:
     def hold(self, graph: Graph, **values: TapeValue) -> list[TapeValue]:
         held = []
         for name, value in values.items():
-            if name not in self._held:
-                self._held[name] = aligned(len(graph.rows), *value.shape)
-            held.append(self.tensor(self._held[name][: len(graph.rows)]))
-            self._tape.add(Code.COPY, 0, held[-1], value)
+            # What neighbours still read must not be overwritten, so it takes turns with a spare.
+            spare = self._tape.gathers_from(self._held.get((name, False)))
+            if (name, spare) not in self._held:
+                self._held[name, spare] = aligned(len(graph.rows), *value.shape)
+            held.append(self.tensor(self._held[name, spare][: len(graph.rows)]))
+            self._tape.keep(value, self.array(held[-1]))
         self._tape.run(graph.senders, graph.edges, self.pool)
-        self._tape = Tape()
+        self._tape, self._quantised = Tape(), {}
         return held
 
     def take(self, rows: Array, **values: TapeValue) -> list[TapeValue]:
         for name, x in values.items():
-            self._held[name] = self.pool.take(self.array(x), rows, aligned(len(rows), *x.shape))
-        return [self.tensor(self._held[name]) for name in values]
+            taken = self.pool.take(self.array(x), rows, aligned(len(rows), *x.shape))
+            self._held[name, False] = taken
+        return [self.tensor(self._held[name, False]) for name in values]
 
     def _record(
         self, code: Code, shape: tuple[int, ...], *operands: TapeValue | Array
@@ -58,8 +69,17 @@ class KernelBackend:
     def linear(
         self, x: TapeValue, w: Array, add: TapeValue | Array | None = None, relu: bool = False
     ) -> TapeValue:
-        code, start = Code.RECTIFIED if relu else Code.LINEAR, np.zeros(w.shape[1])
-        return self._record(code, (*x.shape[:-1], w.shape[1]), x, w, start if add is None else add)
+        start = np.zeros(w.shape[1]) if add is None else add
+        shape, floor = (*x.shape[:-1], w.shape[1]), 0 if relu else -np.inf
+        if not (self._narrow and len(x.shape) == 1 and len(w) >= _DEEP):
+            return self._record(Code.LINEAR, shape, x, w, start, np.full(LANES, floor))
+        if x not in self._quantised:
+            units = TapeValue((1,))
+            self._quantised[x] = self._record(Code.QUANTISE, (len(w) // 2,), x, units), units
+        (x, units), (w, unit) = self._quantised[x], quantised(w)
+        numbers = np.full(LANES, floor, np.float32)
+        numbers[1] = unit
+        return self._record(Code.NARROW, shape, x, w, start, numbers, units)
 
     def convolve(
         self,

@@ -20,9 +20,10 @@ class KernelGeometry:
 
     def __init__(self, scan: Scan, pool: ThreadPool, reuse: bool) -> None:
         count, self._pool, self._reuse = len(scan.points), pool, reuse
-        self.points = np.empty_like(scan.points)
+        self._positions = np.empty((count, 4))  # with the first search's radius
+        self.points = self._positions[:, :3]
         self._leaves = np.empty((-(-count // LANES), 3, LANES))
-        self._residuals = np.zeros((count, 3), np.float32)  # measured minus moved
+        self._residuals = np.zeros((count, 4), np.float32)  # measured minus moved, and padding
         self.scale, self.isolation, self._has_scale = aligned(count), aligned(count), False
         self._normals = scan.vertex_normals()
         self._rays = None if scan.context is None else aligned(count, rays.KNOWN)
@@ -38,7 +39,9 @@ class KernelGeometry:
         pool.map_blocks(copy, count)
 
     def host(self, array: Array) -> Array:
-        return array
+        copy = np.empty(array.shape, array.dtype)
+        self._pool.map_blocks(lambda part: np.copyto(copy[part], array[part]), len(array))
+        return copy
 
     def connect(self, k: int, rows: Array, halted: int | None, checks: bool) -> Graph:
         graph, radius = self._empty_graph(k, rows, checks), np.empty(len(rows), np.float32)
@@ -52,7 +55,9 @@ class KernelGeometry:
 
         def search(part: slice) -> None:
             own, found = rows[part], graph.senders[part]
-            tree.search(self.points.take(own, 0), own, found, radius[part])
+            tree.search(self._positions.take(own, 0), own, found, radius[part])
+            if not self._has_scale:
+                self._positions[part, 3] = radius[part]
             if self._normals is not None:
                 rays.drop_opposed(found, self._normals, own)
 
@@ -61,8 +66,8 @@ class KernelGeometry:
             if self._has_scale:
                 search(part)
             else:
-                sizes = self.scale, self.isolation
-                fits.local_scale(neighbours, radius, self.points, part.start, *sizes)
+                sizes, room = (self.scale, self.isolation), np.empty(LANES, np.int32)
+                fits.local_scale(neighbours, self._positions, part.start, *sizes, room)
             self._describe(graph, part, radius[part], {n: x[part] for n, x in flat.items()})
             if places is not None:
                 places.take(neighbours, out=neighbours, mode="wrap")
@@ -103,7 +108,7 @@ class KernelGeometry:
         rows, neighbours = graph.rows[part], graph.senders[part]
         edges, planes, scratch = graph.edges[part], graph.planes[part], blocks.new_blocks()
         known = self._residuals, self.scale, rows, neighbours, edges, planes
-        fits.describe(self.points, radius, *known, out["scalars"], out["vectors"], scratch)
+        fits.describe(self._positions, radius, *known, out["scalars"], out["vectors"], scratch)
         if self._priors is not None:
             prior = self._priors.take(rows, 0)
             prior[:, :2] /= self.scale[rows, None]
@@ -116,7 +121,7 @@ class KernelGeometry:
 
     def move(self, graph: Graph, move: Array, share: Array) -> None:
         projections = _NO_PROJECTIONS if graph.projections is None else graph.projections
-        step = partial(_step, self.points, self._leaves, self._residuals, self.scale)
+        step = partial(_step, self._positions, self._leaves, self._residuals, self.scale)
         self._pool.map_blocks(
             lambda part: step(graph.rows[part], move[part], share[part], projections[part]),
             len(share),

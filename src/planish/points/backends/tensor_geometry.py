@@ -32,7 +32,7 @@ class TensorGeometry:
         return torch.as_tensor(array, device=self._device)
 
     def host(self, array: Tensor) -> Array:
-        return array.numpy(force=True)
+        return array.contiguous().numpy(force=True)
 
     def connect(self, k: int, rows: Array, halted: int | None, checks: bool) -> Graph:
         own = self._tensor(rows).long()
@@ -101,10 +101,10 @@ def _local_scale(
 ) -> tuple[Tensor, Tensor]:
     """As `fits.local_scale`."""
     own = radius.clamp(min=fits.SHORTEST)
-    relative = (points[neighbours] - points[:, None]).float() / own[:, None, None]
-    weights = (1 - relative.square().sum(2)).clamp(min=0) * used
-    scale = 0.5 * (own + (weights * radius[neighbours]).sum(1)) / (1 + weights.sum(1))
-    return scale, own * (used / own[neighbours]).mean(1)
+    d = ((points[neighbours] - points[:, None]).float() / own[:, None, None]).unbind(2)
+    sums = _summed(fits.scale_terms(d, radius[neighbours], used.float()))
+    scale, isolation = fits.scale_and_isolation(sums, own, neighbours.shape[1])
+    return scale, isolation
 
 
 def _fits(

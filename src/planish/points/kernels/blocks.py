@@ -9,9 +9,9 @@ import numpy as np
 
 from planish.core.arrays import Array
 from planish.core.jit import inline
-from planish.core.simd import LANES, load, peek, poke, splat, store, total
+from planish.core.simd import LANES, REGISTER, load, load_register, peek, poke, store, totals
 
-_COLUMNS = 32
+_COLUMNS = 20 * LANES  # room for 20 sums that are still partial
 
 
 def new_blocks() -> tuple[Array, Array]:
@@ -37,10 +37,15 @@ def six(block: Array, first: int) -> Any:
 
 @inline
 def lane_triple(block: Array, first: int, lane: int) -> Any:
-    """One point's values in three columns, each in every lane."""
+    """One point's values in three columns."""
     at = first * LANES + lane
-    x, y, z = peek(block, at), peek(block, at + LANES), peek(block, at + 2 * LANES)
-    return splat(x), splat(y), splat(z)
+    return peek(block, at), peek(block, at + LANES), peek(block, at + 2 * LANES)
+
+
+@inline
+def registers(array: Array, at: int, step: int) -> Any:
+    """Three vectors of `REGISTER` lanes."""
+    return load_register(array, at), load_register(array, at + step), load_register(array, at + 2 * step)
 
 
 @inline
@@ -50,10 +55,17 @@ def set_columns(block: Array, first: int, values: Any) -> None:
 
 
 @inline
-def set_totals(block: Array, first: int, lane: int, values: Any) -> None:
-    """Sum over the lanes of each SIMD vector, into one lane of the columns from `first` on."""
+def set_partial_sums(block: Array, first: int, lane: int, values: Any) -> None:
+    """Note one point's parts of the sums from `first` on, as vectors of `REGISTER` lanes."""
     for index in range(len(values)):
-        poke(block, (first + index) * LANES + lane, total(values[index]))
+        store(block, ((first + index) * LANES + lane) * REGISTER, values[index])
+
+
+@inline
+def add_up(block: Array, count: int) -> None:
+    """Turn that many partial sums of all points into the block's first columns."""
+    for index in range(count):
+        store(block, index * LANES, totals(block, index * LANES * REGISTER))
 
 
 @inline

@@ -2,6 +2,10 @@
 
 The matrix product is ours because BLAS cannot fuse the sum and the rectifier into it, and because
 a row's result must not depend on which block or thread it falls in. The kernels take flat arrays.
+
+With VNNI, a product may be of 16-bit integers, which is twice as fast. Each row of one factor and
+the whole of the other are scaled to a set Euclidean norm, so that by the Cauchy-Schwarz inequality
+no sum overflows. That keeps about 13 bits of each factor, where bfloat16 would keep 8.
 """
 
 from typing import Any
@@ -9,42 +13,15 @@ from typing import Any
 import numpy as np
 
 from planish.core.arrays import Array, aligned
+from planish.core.gemm import tile
 from planish.core.jit import inline, kernel
-from planish.core.simd import AVX512, LANES, load, maximum, minimum, peek, splat, store
+from planish.core.simd import AVX512, LANES, load, maximum, minimum, peek, poke, splat, store, store_rounded, total
+from planish.points.kernels.prefetching import fetch
 
-_ROWS = 6  # twelve accumulators: two vectors a row with AVX-512, or one in two halves with AVX2
-
-
-@inline
-def _six(array: Array, rows: Any, step: int, column: int) -> Any:
-    r0, r1, r2, r3, r4, r5 = rows
-    return (
-        load(array, r0 * step + column),
-        load(array, r1 * step + column),
-        load(array, r2 * step + column),
-        load(array, r3 * step + column),
-        load(array, r4 * step + column),
-        load(array, r5 * step + column),
-    )
-
-
-@inline
-def _accumulate(sums: Any, x: Array, rows: Any, step: int, at: int, w: Any) -> Any:
-    r0, r1, r2, r3, r4, r5 = rows
-    return (
-        sums[0] + w * peek(x, r0 * step + at),
-        sums[1] + w * peek(x, r1 * step + at),
-        sums[2] + w * peek(x, r2 * step + at),
-        sums[3] + w * peek(x, r3 * step + at),
-        sums[4] + w * peek(x, r4 * step + at),
-        sums[5] + w * peek(x, r5 * step + at),
-    )
-
-
-@inline
-def _finish(out: Array, rows: Any, step: int, column: int, sums: Any, floor: float) -> None:
-    for r in range(_ROWS):
-        store(out, rows[r] * step + column, maximum(floor, sums[r]))
+_NORM = 32_700  # of a row or column of 16-bit integers
+# Tiles fill 24 of AVX-512's 32 registers. Without it, one vector takes two of 16.
+_ROWS = 8 if AVX512 else 6
+_SINGLE_ROW, _ONE_WIDE, _TWO_WIDE, _THREE_WIDE = tile(1, 1), *(tile(_ROWS, n) for n in (1, 2, 3))
 
 
 @kernel
@@ -57,37 +34,55 @@ def product(
     start: Array,
     floor: float,
     out: Array,
+    units: tuple[Array, float] | None,
+    queue: Array | None,
 ) -> None:
     """out = max(start + x w, floor), where x[i, k] lies at i * row_step + k * depth_step.
 
-    `start` has a row for each row of `out`, which it may be, or one row for all.
+    `start` has a row for each row of `out`, which it may be, or one row for all. With `units`, of
+    x's rows and of `w`, the two are as `quantise` and `quantised` give them.
+    Meanwhile, a `queue` of `prefetching` is worked off.
     """
-    depth = len(w) // width
-    last = out.size // width - 1
+    depth, rows = len(w) // width, out.size // width
     start_step = width if start.size == out.size else 0
-    for i in range(0, last + 1, _ROWS):
-        rows = (
-            i,
-            min(i + 1, last),
-            min(i + 2, last),
-            min(i + 3, last),
-            min(i + 4, last),
-            min(i + 5, last),
-        )
-        paired = width // (2 * LANES) * 2 * LANES if AVX512 else 0
-        for c in range(0, paired, 2 * LANES):
-            left, right = _six(start, rows, start_step, c), _six(start, rows, start_step, c + LANES)
-            for k in range(depth):
-                at = k * depth_step
-                left = _accumulate(left, x, rows, row_step, at, load(w, k * width + c))
-                right = _accumulate(right, x, rows, row_step, at, load(w, k * width + c + LANES))
-            _finish(out, rows, width, c, left, floor)
-            _finish(out, rows, width, c + LANES, right, floor)
-        for c in range(paired, width, LANES):
-            sums = _six(start, rows, start_step, c)
-            for k in range(depth):
-                sums = _accumulate(sums, x, rows, row_step, k * depth_step, load(w, k * width + c))
-            _finish(out, rows, width, c, sums, floor)
+    matrices = (x, row_step, depth_step), (w, width), (start, start_step), (out, width)
+    for i in range(0, rows - _ROWS + 1, _ROWS):
+        c = 0
+        while c < width:
+            vectors = min((width - c) // LANES, 3) if AVX512 else 1
+            fetch(queue, depth * vectors // 4)
+            if AVX512 and vectors == 3:
+                _THREE_WIDE((i, c), depth, matrices, floor, units)
+            elif AVX512 and vectors == 2:
+                _TWO_WIDE((i, c), depth, matrices, floor, units)
+            else:
+                _ONE_WIDE((i, c), depth, matrices, floor, units)
+            c += vectors * LANES
+    for i in range(rows - rows % _ROWS, rows):
+        for c in range(0, width, LANES):
+            _SINGLE_ROW((i, c), depth, matrices, floor, units)
+
+
+@kernel
+def quantise(x: Array, out: Array, units: Array) -> None:
+    """The rows of `x` as 16-bit integers, in their `units`."""
+    width = len(x) // len(units)
+    for i in range(len(units)):
+        squares = splat(1e-30)
+        for at in range(i * width, (i + 1) * width, LANES):
+            squares += load(x, at) * load(x, at)
+        poke(units, i, np.sqrt(total(squares)) * np.float32(1 / _NORM))
+    for i in range(len(units)):
+        factor = np.float32(1) / peek(units, i)
+        for at in range(i * width, (i + 1) * width, LANES):
+            store_rounded(out, at // 2, load(x, at) * factor)
+
+
+def quantised(w: Array) -> tuple[Array, float]:
+    """`w` [depth, width] as 16-bit integers [depth / 2, width, 2], and their unit."""
+    unit = max(float(np.einsum("ij,ij->j", w, w).max()) ** 0.5, 1e-15) / _NORM
+    pairs = np.rint(w / unit).reshape(-1, 2, w.shape[1]).transpose(0, 2, 1)
+    return pairs.astype(np.int16, order="C").view(np.float32), unit
 
 
 _ZEROS = np.zeros(1024, np.float32)
@@ -97,7 +92,8 @@ def linear(x: Array, w: Array, add: Array | None = None, relu: bool = False) -> 
     """`add` + `x` `w` over the last axis of `x`, optionally rectified."""
     depth, width = w.shape
     out, start = aligned(*x.shape[:-1], width), _ZEROS[:width] if add is None else add.ravel()
-    product(x.ravel(), depth, 1, w.ravel(), width, start, 0.0 if relu else -np.inf, out.ravel())
+    floor = 0.0 if relu else -np.inf
+    product(x.ravel(), depth, 1, w.ravel(), width, start, floor, out.ravel(), None, None)
     return out
 
 
@@ -107,7 +103,7 @@ def correlate(x: Array, g: Array, out: Array) -> None:
     (inputs, outputs), flat = out.shape, out.ravel()
     for i in range(0, len(g) // outputs, 96):  # runs that stay in the first-level cache
         run = g[i * outputs : (i + 96) * outputs]
-        product(x[i * inputs :], 1, inputs, run, outputs, flat, -np.inf, flat)
+        product(x[i * inputs :], 1, inputs, run, outputs, flat, -np.inf, flat, None, None)
 
 
 @kernel

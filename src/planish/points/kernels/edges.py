@@ -14,19 +14,13 @@ from typing import Any
 
 from planish.core.arrays import Array
 from planish.core.jit import inline, kernel
-from planish.core.simd import LANES, REGISTER, keep, maximum, peek, prefetch, store, zeros_like
+from planish.core.simd import REGISTER, keep, maximum, peek, store, zeros_like
 from planish.core.simd import load_register as load
 from planish.points.kernels.fits import EDGE_ROWS, HEIGHT, LENGTH, OFFSET, RESIDUAL
+from planish.points.kernels.prefetching import fetch
 
 MIX_ROWS = 4
 GAIN = 0.125
-_AHEAD = 200  # rows. Most of a point's neighbours are nearer than this in spatial order
-
-
-@inline
-def _fetch(array: Array, row: int, size: int) -> None:
-    for at in range(row * size, (row + 1) * size, LANES):
-        prefetch(array, at)
 
 
 @inline
@@ -87,15 +81,14 @@ def convolve(
     mix: Array,
     scalars: Array,
     vectors: Array,
+    queue: Array | None,
 ) -> None:
     """The graph, `key` and `shift` hold all rows, and the other flat arrays those from `first`."""
     k, width = neighbours.shape[1], len(mix) // MIX_ROWS
     for row in range(len(query) // width):
         i = first + row
-        _fetch(edges, i + 4, EDGE_ROWS * k)
-        _fetch(key, i + _AHEAD, width)
-        _fetch(shift, i + _AHEAD, 3 * width)
         for c in range(0, width, REGISTER):
+            fetch(queue, k // 2)
             m, own = _mix(mix, width, c), _triple(shift, i, width, c)
             q, u = _centred(load(query, row * width + c), _triple(probe, row, width, c), own, m[0])
             summed = sx = sy = sz = zeros_like(q)

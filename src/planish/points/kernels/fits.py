@@ -37,11 +37,16 @@ from planish.core.simd import (
     LANES,
     REGISTER,
     add_each,
+    count_true,
+    gather_rows,
+    keep,
     largest,
     load,
     load_register,
     peek,
     poke,
+    prefetch,
+    select,
     splat,
     store,
     total,
@@ -55,16 +60,19 @@ from planish.points.kernels.formulas import (
     adjugate,
     apply,
     dot,
+    four_least,
     inner,
     length,
     log,
     maximum,
     minimum,
     normal_of,
+    scaled,
     sqrt,
     square,
     unit_trace,
 )
+from planish.points.kernels.prefetching import LINE
 
 # The rows of a point's edges: the weight; the offset's x, y and z; its length less 1; and the
 # neighbour's heights, squashed, above the point and above the wide fit's plane.
@@ -79,6 +87,7 @@ NEAR = 0.4  # the near fit's share of the squared radius
 OWN = 0.05  # the point's own weight, so that an empty fit is defined
 SHORTEST, LEAST_SIZE = 1e-18, 1e-3  # a search radius: in the cloud's unit, and in the scale
 _MOMENTS = 10
+_AHEAD = 8  # rows, which `surface` prefetches
 _FLOOR = 1e-6  # added to variances
 _SMOOTH = 0.003  # added to residuals, so that ratios and logarithms exist on a perfect plane
 
@@ -178,56 +187,55 @@ def offsets(edges: Array, at: int, k: int) -> Values:
     return load(edges, at), load(edges, at + k), load(edges, at + 2 * k)
 
 
-@kernel
-def local_scale(
-    neighbours: Array, radius: Array, points: Array, first: int, scale: Array, isolation: Array
-) -> None:
-    """The unit of length at each point, and how many times sparser it is than its neighbours.
-
-    The unit is half the search radius, averaged over the neighbours. `neighbours` holds the rows
-    from `first` on, and the other arrays all. A point whose neighbours mostly tie at the radius is
-    so far from them that float32 cannot tell them apart.
-    """
-    for row in range(len(neighbours)):
-        i = first + row
-        own = max(np.float64(radius[i]), SHORTEST)
-        summed, weights, density, tied = own, 1.0, 0.0, 0
-        for n in range(neighbours.shape[1]):
-            j = neighbours[row, n]
-            tied += j == NO_NEIGHBOUR
-            if j >= 0:
-                squared = 0.0
-                for axis in range(3):
-                    squared += (peek(points, 3 * j + axis) - peek(points, 3 * i + axis)) ** 2
-                weight = max(1 - squared / (own * own), 0.0)
-                summed += weight * peek(radius, j)
-                weights += weight
-                density += 1 / max(peek(radius, j), SHORTEST)
-        scale[i], isolation[i] = 0.5 * summed / weights, own * density / neighbours.shape[1]
-        if 2 * tied > neighbours.shape[1]:
-            isolation[i] = np.inf
+@inline
+def scale_terms(d: Values, radius: Value, used: Value) -> Values:
+    """What a neighbour with a search `radius` adds, at an offset `d` in the point's own radius."""
+    weight = maximum(1 - dot(d, d), 0) * used
+    return weight, weight * radius, used / maximum(radius, SHORTEST)
 
 
 @inline
-def _set_offsets(
-    points: Array, i: int, unit: float, size: float, neighbours: Array, edges: Array, row: int
-) -> None:
-    """Write the offsets from point `i` to the `neighbours` in that `row` into its `edges`.
-
-    An unused place becomes the point itself, at the distance where it has no weight.
+def scale_and_isolation(sums: Values, radius: Value, k: int) -> Values:
+    """From the summed `scale_terms`: the unit of length, which is half the search radius averaged
+    over the neighbours, and how many times sparser the point is than they are.
     """
-    k, (x, y, z) = neighbours.shape[1], (points[i, 0], points[i, 1], points[i, 2])
-    for n in range(k):
-        j, at = peek(neighbours, row * k + n), (row * EDGE_ROWS + OFFSET) * k + n
-        dx, dy, dz = np.float64(size), 0.0, 0.0
-        if j < 0:
-            poke(neighbours, row * k + n, i)
-        else:
-            dx, dy = (peek(points, 3 * j) - x) * unit, (peek(points, 3 * j + 1) - y) * unit
-            dz = (peek(points, 3 * j + 2) - z) * unit
-        poke(edges, at, dx)
-        poke(edges, at + k, dy)
-        poke(edges, at + 2 * k, dz)
+    return 0.5 * (radius + sums[1]) / (1 + sums[0]), radius * sums[2] / k
+
+
+@inline
+def _offsets_to(points: Array, i: int, listed: Value, unit: float, room: Array) -> Values:
+    """From point `i` to the 16 `listed`, in that `unit`; and their fourth column.
+
+    An unused place becomes the point itself. `room` takes the list with that change.
+    """
+    store(room, 0, select(listed < 0, i, listed))
+    origin = peek(points, 4 * i), peek(points, 4 * i + 1), peek(points, 4 * i + 2), 0.0
+    x, y, z, fourth = gather_rows(points, room, 0, origin)
+    return scaled((x, y, z), 1 / unit), fourth
+
+
+@kernel
+def local_scale(
+    neighbours: Array, points: Array, first: int, scale: Array, isolation: Array, room: Array
+) -> None:
+    """Fill `scale` and `isolation` from `points` [n, 4], whose last column is the search radius.
+
+    `neighbours` holds the rows from `first` on, and the other arrays all. A point whose neighbours
+    mostly tie at the radius is so far from them that float32 cannot tell them apart.
+    """
+    k, zero = neighbours.shape[1], splat(0)
+    for row in range(len(neighbours)):
+        i = first + row
+        own, sums, tied = max(points[i, 3], SHORTEST), (zero, zero, zero), 0
+        for at in range(row * k, (row + 1) * k, LANES):
+            listed = load(neighbours, at)
+            d, radius = _offsets_to(points, i, listed, own, room)
+            sums = add_each(sums, scale_terms(d, radius, keep(NO_NEIGHBOUR < listed, zero + 1)))
+            tied += LANES - count_true(listed != NO_NEIGHBOUR)
+        summed = total(sums[0]), total(sums[1]), total(sums[2])
+        scale[i], isolation[i] = scale_and_isolation(summed, own, k)
+        if 2 * tied > k:
+            isolation[i] = np.inf
 
 
 @inline
@@ -236,7 +244,7 @@ def _summed_moments(edges: Array, start: int, k: int, reach: float) -> Values:
     zero = zeros_like(load_register(edges, start))
     sums, nearest = (zero, zero, zero, zero, zero, zero, zero, zero, zero, zero), zero + np.inf
     for at in range(start, start + k, REGISTER):
-        d = load_register(edges, at), load_register(edges, at + k), load_register(edges, at + 2 * k)
+        d = blocks.registers(edges, at, k)
         sums, nearest = add_each(sums, moments(d, reach)), minimum(nearest, dot(d, d))
     return sums, -largest(zero - nearest)
 
@@ -264,7 +272,7 @@ def describe(
     vectors: Array,
     scratch: Values,
 ) -> None:
-    """Fill `edges` to `vectors` [m, 3 * VECTORS], for those `rows` of the `points`.
+    """Fill `edges` to `vectors` [m, 3 * VECTORS], for those `rows` of the `points` [n, 4].
 
     `residuals` lead from all points back to where they were measured, and `scale` holds all too.
     """
@@ -276,15 +284,21 @@ def describe(
             row = first + lane
             i, unit = rows[row], 1 / np.float64(scale[rows[row]])
             own[lane] = max(radius[row] * unit, LEAST_SIZE)
-            _set_offsets(points, i, unit, own[lane], neighbours, edges, row)
+            for n in range(0, k, LANES):
+                listed, at = load(neighbours, row * k + n), (row * EDGE_ROWS + OFFSET) * k + n
+                x, y, z = _offsets_to(points, i, listed, scale[i], neighbours[row, n:])[0]
+                store(edges, at, select(listed < 0, own[lane], x))  # where it has no weight
+                store(edges, at + k, y)
+                store(edges, at + 2 * k, z)
             for axis in range(3):
                 own[(2 + axis) * LANES + lane] = residuals[i, axis] * unit
         for lane in range(count):
             start, reach = ((first + lane) * EDGE_ROWS + OFFSET) * k, own[lane] * own[lane]
             for column in (0, _MOMENTS):
                 summed, own[LANES + lane] = _summed_moments(edges, start, k, reach)
-                blocks.set_totals(sums, column, lane, summed)
+                blocks.set_partial_sums(sums, column, lane, summed)
                 reach *= np.float32(NEAR)
+        blocks.add_up(sums, 2 * _MOMENTS)
 
         size, gap, back = blocks.column(own, 0), blocks.column(own, 1), blocks.triple(own, 2, 1)
         found = point_inputs(_sums(sums, 0), _sums(sums, _MOMENTS), size, gap, back, k)
@@ -310,8 +324,8 @@ def surface(edges: Array, planes: Array, rows: Array, out: Array, scratch: Value
     Its columns are the unit normal, the neighbours' RMS height along it, and the mean distance to
     the four nearest.
     """
-    k = edges.shape[2]
-    sums, block = scratch
+    k, row_bytes = edges.shape[2], edges.strides[0]
+    lengths, block = scratch
     for first in range(0, len(rows), LANES):
         count = min(LANES, len(rows) - first)
         for lane in range(count):
@@ -319,18 +333,19 @@ def surface(edges: Array, planes: Array, rows: Array, out: Array, scratch: Value
                 block[index * LANES + lane] = planes[rows[first + lane], index]
         normal = normal_of(blocks.six(block, 0))
         blocks.set_columns(block, 0, normal)
-        a = b = c = d = splat(np.inf)
-        for n in range(k):
-            for lane in range(count):
-                sums[lane] = peek(edges, (rows[first + lane] * EDGE_ROWS + LENGTH) * k + n)
-            new = blocks.column(sums, 0)  # inserted into the sorted four
-            d, c = minimum(d, maximum(c, new)), minimum(c, maximum(b, new))
-            b, a = minimum(b, maximum(a, new)), minimum(a, new)
         for lane in range(count):
+            ahead = edges.ctypes.data + rows[min(first + lane + _AHEAD, len(rows) - 1)] * row_bytes
+            for line in range(0, (LENGTH + 1) * edges.strides[1], LINE):
+                prefetch(ahead + line)
             start, mass, spread = rows[first + lane] * EDGE_ROWS * k, splat(0), splat(0)
             for at in range(start, start + k, LANES):
                 height = dot(offsets(edges, at, k), blocks.lane_triple(block, 0, lane))
                 mass, spread = mass + load(edges, at), spread + load(edges, at) * height * height
-            sums[lane] = total(spread) / (total(mass) + OWN)
-        thickness = sqrt(blocks.column(sums, 0))
+            block[3 * LANES + lane] = total(spread) / (total(mass) + OWN)
+            for n in range(k):
+                poke(lengths, n * LANES + lane, peek(edges, start + LENGTH * k + n))
+        a = b = c = d = splat(np.inf)
+        for n in range(k):
+            a, b, c, d = four_least((a, b, c, d), blocks.column(lengths, n))
+        thickness = sqrt(blocks.column(block, 3))
         blocks.write_scalars((*normal, thickness, (a + b + c + d) / 4 + 1), block, out, first)

@@ -81,6 +81,13 @@ def tent(x: Value, peak: float, width: float) -> Value:
 
 
 @inline
+def four_least(least: Values, new: Value) -> Values:
+    """The four `least` values so far, in rising order, with one more taken into account."""
+    a, b, c, d = least
+    return minimum(a, new), minimum(b, maximum(a, new)), minimum(c, maximum(b, new)), minimum(d, maximum(c, new))
+
+
+@inline
 def dot(a: Values, b: Values) -> Value:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 

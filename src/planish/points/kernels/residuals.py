@@ -9,9 +9,9 @@ import numpy as np
 
 from planish.core.arrays import Array
 from planish.core.jit import inline, kernel
-from planish.core.simd import LANES, add_each, load, peek, poke, splat
+from planish.core.simd import LANES, REGISTER, add_each, gather_rows, load_register, store, zeros_like
 from planish.points.kernels import blocks
-from planish.points.kernels.fits import EDGE_ROWS, OWN, offsets
+from planish.points.kernels.fits import EDGE_ROWS, OFFSET, OWN
 from planish.points.kernels.formulas import (
     Value,
     Values,
@@ -117,9 +117,10 @@ def describe(
     vectors: Array,
     scratch: Values,
 ) -> None:
-    """Fill `scalars` and `vectors` for those `rows`. The first two arrays hold all points."""
+    """Fill `scalars` and `vectors` for those `rows`. `residuals` [n, 4] and `scale` hold all."""
     k = neighbours.shape[1]
-    (sums, block), o = scratch, splat(0)
+    sums, block = scratch
+    o, origin = zeros_like(load_register(block, 0)), np.float32(0)
     for first in range(0, len(rows), LANES):
         count = min(LANES, len(rows) - first)
         blocks.read_rows(planes, first, block)
@@ -133,18 +134,19 @@ def describe(
             block[_OWN * LANES + lane] = dot(
                 (residuals[i, 0], residuals[i, 1], residuals[i, 2]), up
             )
-            summed = o, o, o, o, o, o, o, o, o, o, o, o, o, o
             for n in range(0, k, LANES):
-                for place in range(LANES):
-                    at = 3 * peek(neighbours, (first + lane) * k + n + place)
-                    other = peek(residuals, at), peek(residuals, at + 1), peek(residuals, at + 2)
-                    poke(block, _HEIGHTS * LANES + place, dot(other, up))
+                at = (first + lane) * k + n
+                others = gather_rows(residuals, neighbours, at, (origin, origin, origin, origin))
+                store(block, _HEIGHTS * LANES + n, dot(others, up))
+            summed = o, o, o, o, o, o, o, o, o, o, o, o, o, o
+            for n in range(0, k, REGISTER):
                 at = (first + lane) * EDGE_ROWS * k + n
-                d, height = offsets(edges, at, k), blocks.column(block, _HEIGHTS)
-                u = dot(d, blocks.lane_triple(block, 3, lane))
-                v = dot(d, blocks.lane_triple(block, 6, lane))
-                summed = add_each(summed, terms(load(edges, at), u, v, height))
-            blocks.set_totals(sums, 0, lane, summed)
+                d = blocks.registers(edges, at + OFFSET * k, k)
+                u, v = dot(d, blocks.lane_triple(block, 3, lane)), dot(d, blocks.lane_triple(block, 6, lane))
+                height = load_register(block, _HEIGHTS * LANES + n)
+                summed = add_each(summed, terms(load_register(edges, at), u, v, height))
+            blocks.set_partial_sums(sums, 0, lane, summed)
+        blocks.add_up(sums, 14)
         totals = (
             *blocks.six(sums, 0),
             *blocks.six(sums, 6),

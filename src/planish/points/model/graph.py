@@ -74,4 +74,4 @@ class Geometry(Protocol):
         """`kernels.fits.surface` for those rows of the graph."""
 
     def host(self, array: Any) -> Array:
-        """As NumPy's array."""
+        """As NumPy's array, in C order."""

@@ -201,9 +201,9 @@ def run(
         for name in (name for name in graph.vector_inputs if name in w):
             vectors = ops.linear(ops.tensor(graph.vector_inputs[name]), w[name], vectors)
         for index in range(architecture.layers[stage]):
-            state = ops.hold(graph, scalars=scalars, vectors=vectors)
             sent: Tensor = None if halted is None else ops.tensor(share)
-            scalars, vectors = _layer(ops, within(w, f"graph{index}."), graph, sent, *state)
+            layer = within(w, f"graph{index}.")
+            scalars, vectors = _layer(ops, layer, graph, sent, scalars, vectors)
         move = ops.project(ops.tensor(graph.planes), _denoised(ops, w, scalars, vectors), vectors)
         scalars, vectors, move = ops.hold(graph, scalars=scalars, vectors=vectors, move=move)
         geometry.move(graph, ops.array(move), share)
@@ -245,7 +245,8 @@ def _layer(
     key, shift = ops.linear(scalars, w["key"]), ops.linear(vectors, w["shift"])
     if share is not None:
         key, shift = ops.scale(key, share), ops.scale(shift, share)
-    key, shift = ops.hold(graph, key=key, shift=shift)
+    held = ops.hold(graph, key=key, shift=shift, scalars=scalars, vectors=vectors)
+    key, shift, scalars, vectors = held
     query, probe = ops.linear(scalars, w["query"], w["query_bias"]), ops.linear(vectors, w["probe"])
     scalar_messages, vector_messages = ops.convolve(graph, key, shift, query, probe, w["mix"])
 

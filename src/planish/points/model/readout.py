@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from planish.core.arrays import Array, lengths, unit
+from planish.core.jit import kernel
 from planish.core.threads import ThreadPool
 from planish.points.kernels.fits import SURFACE
 from planish.points.model import network
@@ -45,10 +46,24 @@ def read_out(
 def _add(found: Array, stage: network.StageResult, leaving: Array, part: slice) -> None:
     """Add a stage's surface and outputs to `found`, by the share of each point that ends there."""
     rows = leaving[part]
-    points, surface = stage.graph.rows[rows], stage.geometry.surface(stage.graph, rows)
-    before = found.take(points, 0)
-    surface[np.einsum("ij,ij->i", surface[:, :3], before[:, :3]) < 0, :3] *= -1
-    found[points] = before + np.hstack([surface, stage.outputs[rows]]) * stage.leaving[rows, None]
+    surface = stage.geometry.surface(stage.graph, rows)
+    _add_rows(found, stage.graph.rows, rows, surface, stage.outputs, stage.leaving)
+
+
+@kernel
+def _add_rows(
+    found: Array, points: Array, rows: Array, surface: Array, outputs: Array, shares: Array
+) -> None:
+    """Each normal is turned to the side of what its point has so far."""
+    for at in range(len(rows)):
+        row, cosine = rows[at], 0.0
+        for axis in range(3):
+            cosine += surface[at, axis] * found[points[row], axis]
+        for column in range(SURFACE):
+            sign = -1 if column < 3 and cosine < 0 else 1
+            found[points[row], column] += sign * shares[row] * surface[at, column]
+        for column in range(outputs.shape[1]):
+            found[points[row], SURFACE + column] += shares[row] * outputs[row, column]
 
 
 def _rising(values: Array, over: tuple[float, float]) -> Array:

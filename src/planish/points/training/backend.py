@@ -48,7 +48,8 @@ class _Convolve(torch.autograd.Function):
     def forward(context: Any, graph: Graph, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         context.graph, context.inputs = (graph.senders, graph.edges), tuple(map(_array, inputs))
         context.outputs = (aligned(*inputs[0].shape), aligned(*inputs[1].shape))
-        edges.convolve(0, *context.graph, *(x.ravel() for x in context.inputs + context.outputs))
+        flat = (x.ravel() for x in context.inputs + context.outputs)
+        edges.convolve(0, *context.graph, *flat, None)
         return torch.from_numpy(context.outputs[0]), torch.from_numpy(context.outputs[1])
 
     @staticmethod
