@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import ClassVar, TypeGuard
 
 import numpy as np
@@ -13,7 +14,6 @@ from planish.geometry.kernels.order import in_order
 from planish.points.backends.fused import KernelBackend
 from planish.points.model import network
 from planish.points.model.graph import Scan
-from planish.points.model.readout import read_out
 
 
 @dataclass
@@ -62,19 +62,23 @@ class GraphModel:
             return replace(self.first_pass, device=self.device).estimate(points, threads, context)
         with ThreadPool(threads) as pool:
             order, measured = in_order(points, pool)
-            ops, weights = self._backend(pool, len(points))
             known = pool.take(context, order) if _names_sensor(context) else None
-            scan = Scan(measured, known, self.prior)
-            stages = network.run(self.architecture, weights, scan, ops)
-            return read_out(stages, measured, order, pool)
+            scan = Scan.of(measured, known, self.prior, pool)
+            ops, weights = self._backend(pool)
+            return network.estimates(network.run(self.architecture, weights, scan, ops), order)
 
-    def _backend(self, pool: ThreadPool, count: int) -> tuple[network.Backend, network.Weights]:
+    @cached_property
+    def _rotated(self) -> network.Weights:
+        return network.with_rotations(self.weights)
+
+    def _backend(self, pool: ThreadPool) -> tuple[network.Backend, network.Weights]:
         if self.device is None:
-            return KernelBackend(pool), self.weights
-        from planish.points.backends.tensors import TensorBackend, fuse_for
+            return KernelBackend(pool), self._rotated
+        from planish.points.backends.devices import backend_for
 
-        ops = TensorBackend(self.device, fuse_for(self.device, count))
-        return ops, {name: ops.tensor(weight) for name, weight in self.weights.items()}
+        ops = backend_for(self.device)
+        flat = np.concatenate([weight.ravel() for weight in self._rotated.values()])
+        return ops, ops.unpacked(ops.tensor(flat), self._rotated)
 
 
 def _names_sensor(context: Array | None) -> TypeGuard[Array]:

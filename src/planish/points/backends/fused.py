@@ -114,7 +114,3 @@ class KernelBackend:
 
     def project(self, planes: TapeValue, after: TapeValue, before: TapeValue) -> TapeValue:
         return self._record(Code.PROJECT, (3,), planes, after, before)
-
-    def orthogonal(self, w: Array) -> Array:
-        skew, identity = w - w.T, np.eye(len(w))
-        return np.linalg.solve(identity + skew, identity - skew)

@@ -9,7 +9,8 @@ from planish.core.jit import kernel
 from planish.core.simd import LANES
 from planish.core.threads import ThreadPool
 from planish.geometry.kernels.search import Bvh, leaves_of
-from planish.points.kernels import blocks, fits, priors, rays, residuals
+from planish.points.kernels import blocks, fits, outputs, priors, rays, residuals
+from planish.points.model.estimate import ESTIMATE, Held
 from planish.points.model.graph import Graph, Scan
 
 _NO_PROJECTIONS = np.empty((0, 3, 3), np.float32)
@@ -24,24 +25,23 @@ class KernelGeometry:
         self.points = self._positions[:, :3]
         self._leaves = np.empty((-(-count // LANES), 3, LANES))
         self._residuals = np.zeros((count, 4), np.float32)  # measured minus moved, and padding
-        self.scale, self.isolation, self._has_scale = aligned(count), aligned(count), False
-        self._normals = scan.vertex_normals()
-        self._rays = None if scan.context is None else aligned(count, rays.KNOWN)
-        self._priors = None if scan.prior is None else scan.priors()
+        self.scale, self._isolation, self._has_scale = aligned(count), aligned(count), False
+        self._normals, self._rays, self._priors = (
+            None if known is None else np.asarray(known)
+            for known in (scan.vertex_normals, scan.rays, scan.priors)
+        )
+        self._found = np.zeros((count, outputs.FOUND), np.float32)
         self._memory: dict[tuple[object, ...], Array] = {}
+        measured = np.asarray(scan.points)
 
         def copy(part: slice) -> None:
-            self.points[part], leaves = scan.points[part], leaves_of(scan.points[part])
+            self.points[part], leaves = measured[part], leaves_of(measured[part])
             self._leaves[part.start // LANES :][: len(leaves)] = leaves
-            if self._rays is not None:
-                self._rays[part] = scan.rays(part)
 
         pool.map_blocks(copy, count)
 
-    def host(self, array: Array) -> Array:
-        copy = np.empty(array.shape, array.dtype)
-        self._pool.map_blocks(lambda part: np.copyto(copy[part], array[part]), len(array))
-        return copy
+    def everyone(self) -> tuple[Array, Array]:
+        return np.arange(len(self.points), dtype=np.int32), np.ones(len(self.points), np.float32)
 
     def connect(self, k: int, rows: Array, halted: int | None, checks: bool) -> Graph:
         graph, radius = self._empty_graph(k, rows, checks), np.empty(len(rows), np.float32)
@@ -66,7 +66,7 @@ class KernelGeometry:
             if self._has_scale:
                 search(part)
             else:
-                sizes, room = (self.scale, self.isolation), np.empty(LANES, np.int32)
+                sizes, room = (self.scale, self._isolation), np.empty(LANES, np.int32)
                 fits.local_scale(neighbours, self._positions, part.start, *sizes, room)
             self._describe(graph, part, radius[part], {n: x[part] for n, x in flat.items()})
             if places is not None:
@@ -127,10 +127,27 @@ class KernelGeometry:
             len(share),
         )
 
-    def surface(self, graph: Graph, rows: Array) -> Array:
-        out = np.empty((len(rows), fits.SURFACE), np.float32)
-        fits.surface(graph.edges, graph.planes, rows, out, blocks.new_blocks())
-        return out
+    def settle(self, graph: Graph, scalars: Array, share: Array) -> None:
+        def add(part: slice) -> None:
+            rows = part.start + np.flatnonzero(share[part] > 0)
+            surface = np.empty((len(rows), fits.SURFACE), np.float32)
+            fits.surface(graph.edges, graph.planes, rows, surface, blocks.new_blocks())
+            outputs.settle(self._found, graph.rows, rows, surface, scalars, share)
+
+        if share.any():
+            self._pool.map_blocks(add, len(share))
+
+    def estimates(self, order: Array) -> Array:
+        estimates = np.empty(len(order), ESTIMATE)
+        out = estimates.view(np.float32).reshape(-1, outputs.COLUMNS)
+        known = self._found, self._residuals, self.scale[:, None], self._isolation[:, None]
+
+        def report(part: slice) -> None:
+            own = tuple(np.ascontiguousarray(array[part]) for array in known)
+            outputs.report(own, order[part], out, Held.NO_SURFACE.value, blocks.new_blocks()[0])
+
+        self._pool.map_blocks(report, len(order))
+        return estimates
 
 
 @kernel

@@ -7,155 +7,192 @@ import torch
 from torch import Tensor
 
 from planish.core.arrays import Array
-from planish.points.backends.tensor_search import nearest
-from planish.points.kernels import fits, priors, rays, residuals
-from planish.points.kernels.formulas import Values, dot, normal_of
+from planish.points.backends.rowwise import Table
+from planish.points.kernels import fits, outputs, priors, rays, residuals
+from planish.points.kernels.formulas import Value, Values, dot, maximum, minimum, normal_of, scaled, sqrt
+from planish.points.model.estimate import ESTIMATE, Held
 from planish.points.model.graph import Graph, Scan
 
-Fuse = Callable[[Callable[..., Any]], Callable[..., Any]]
+_FAR = 1e30
+
+Search = Callable[[Tensor, int, Tensor], tuple[Tensor, Tensor]]
+Lookup = Callable[[Value], Values]
 
 
 class TensorGeometry:
-    """A `Geometry`. `fuse` may compile a function of tensors."""
+    """A `Geometry`. `over_rows` runs the functions of `backends.rowwise` below."""
 
-    def __init__(self, scan: Scan, device: str, fuse: Fuse) -> None:
-        self._device, self._fuse = device, fuse
-        self.points = self._tensor(scan.points).clone()
+    def __init__(
+        self, scan: Scan, device: str, search: Search, over_rows: Callable[..., list[Tensor]]
+    ) -> None:
+        self._device, self._search, self._over_rows = device, search, over_rows
+        self.points = self.array(scan.points).clone()
         self._residuals = torch.zeros_like(self.points, dtype=torch.float32)  # measured minus moved
-        self.scale = self.isolation = self._residuals.new_empty(0)
-        normals = scan.vertex_normals()
-        self._normals = None if normals is None else self._tensor(normals)
-        self._rays = None if scan.context is None else self._tensor(scan.rays(slice(None)))
-        self._priors = None if scan.prior is None else self._tensor(scan.priors())
+        self.scale = self._isolation = self._found = self._residuals.new_empty(0)
+        self._normals, self._rays, self._priors = (
+            None if known is None else self.array(known)
+            for known in (scan.vertex_normals, scan.rays, scan.priors)
+        )
 
-    def _tensor(self, array: Array) -> Tensor:
-        return torch.as_tensor(array, device=self._device)
+    def array(self, values: Any) -> Tensor:
+        return torch.as_tensor(values, device=self._device)
 
-    def host(self, array: Tensor) -> Array:
-        return array.contiguous().numpy(force=True)
+    def everyone(self) -> tuple[Tensor, Tensor]:
+        rows = torch.arange(len(self.points), dtype=torch.int32, device=self._device)
+        return rows, torch.ones(len(rows), device=self._device)
 
-    def connect(self, k: int, rows: Array, halted: int | None, checks: bool) -> Graph:
-        own = self._tensor(rows).long()
-        neighbours, radius = nearest(self.points, k, own)
-        used = neighbours >= 0
-        far = 2 * used.sum(1) < k
+    def connect(self, k: int, rows: Tensor, halted: int | None, checks: bool) -> Graph:
+        found, radius = self._search(self.points, k, rows)
+        listed, points, left = found[:, None], Table(self.points), Table(self._residuals)
         if self._normals is not None:
-            used &= (self._normals[neighbours] * self._normals[own, None]).sum(2) >= rays.OPPOSED
-        neighbours = neighbours.where(used, own[:, None])
+            (cosines,) = self._over_rows(_cosines, Table(self._normals), rows, listed)
+            listed = listed.masked_fill(cosines < rays.OPPOSED, -1)
         if not len(self.scale):
-            self.scale, isolation = _local_scale(self.points, neighbours, used, radius)
-            self.isolation = isolation.masked_fill(far, torch.inf)
-        known = self._residuals, self.scale[own], own, neighbours
-        edges, planes, fitted, offsets = self._fuse(_fits)(self.points, *known, used, radius)
+            (sizes,) = self._over_rows(_local_scale, points, Table(radius[:, None]), rows, listed)
+            self.scale, isolation = sizes.T.contiguous()
+            self._isolation = isolation.masked_fill(2 * (found < 0).sum(1) > k, torch.inf)
+        known = left, Table(self.scale[:, None]), rows, listed
+        edges, planes, fitted, offsets = self._over_rows(_fits, points, *known, radius)
 
         scalars, vectors, projections = {"scalars": fitted}, {"vectors": offsets}, None
         if self._priors is not None:
-            scalars["prior"] = _priors(self._priors[own], self.scale[own], fitted)
+            prior = Table(self._priors), Table(self.scale[:, None])
+            (scalars["prior"],) = self._over_rows(_priors, *prior, rows, fitted)
         if checks:
-            found = self._fuse(_residuals)(*known, edges, planes)
-            scalars["residual_scalars"], vectors["residual_vectors"] = found
+            inputs = self._over_rows(_residuals, *known, edges, planes)
+            scalars["residual_scalars"], vectors["residual_vectors"] = inputs
         if self._rays is not None:
-            found = self._fuse(_rays)(self._rays[own], planes, offsets)
-            scalars["ray_scalars"], vectors["ray_vectors"], projections = found
-        places = own.new_full((len(self.points),), halted or 0)
-        places[own] = torch.arange(len(own), device=self._device)
-        return Graph(rows, places[neighbours], edges, planes, scalars, vectors, projections)
+            inputs = self._over_rows(_rays, Table(self._rays), rows, planes, offsets)
+            scalars["ray_scalars"], vectors["ray_vectors"] = inputs[:2]
+            projections = inputs[2].view(-1, 3, 3)
+        senders = _joined(listed[:, 0], rows[:, None])
+        if len(rows) < len(self.points):
+            places = rows.new_full((len(self.points),), halted or 0)
+            places[rows] = torch.arange(len(rows), dtype=rows.dtype, device=self._device)
+            senders = places.index_select(0, senders.flatten()).view_as(senders)
+        vectors = {name: values.view(len(rows), 3, -1) for name, values in vectors.items()}
+        return Graph(rows, senders, edges, planes, scalars, vectors, projections)
 
-    def move(self, graph: Graph, move: Tensor, share: Array) -> None:
-        own = self._tensor(graph.rows).long()
+    def move(self, graph: Graph, move: Tensor, share: Tensor) -> None:
         if graph.projections is not None:
             move = (graph.projections * move[:, None]).sum(2)
-        step = move * (self._tensor(share) * self.scale[own])[:, None]
-        self.points[own] += step
-        self._residuals[own] -= step
+        step = move * (share * self.scale.index_select(0, graph.rows))[:, None]
+        self.points.index_add_(0, graph.rows, step.double())
+        self._residuals.index_add_(0, graph.rows, step, alpha=-1)
 
-    def surface(self, graph: Graph, rows: Array) -> Array:
-        chosen = self._tensor(rows)
-        edges, normal = graph.edges[chosen], normal_of(graph.planes[chosen].unbind(1))
-        weights, heights = edges[:, fits.WEIGHT], dot(_offsets(edges), _for_edges(normal))
-        thickness = ((weights * heights.square()).sum(1) / (weights.sum(1) + fits.OWN)).sqrt()
-        spacing = edges[:, fits.LENGTH].topk(4, largest=False).values.mean(1) + 1
-        return self.host(torch.stack([*normal, thickness, spacing], 1))
+    def settle(self, graph: Graph, scalars: Tensor, share: Tensor) -> None:
+        if not share.any():
+            return
+        if not len(self._found):
+            self._found = self.scale.new_zeros(len(self.scale), outputs.FOUND)
+        known = Table(self._found), graph.rows, graph.edges, graph.planes
+        given = scalars[:, : outputs.HALTING_CHANNEL], share
+        self._found.index_add_(0, graph.rows, *self._over_rows(_settled, *known, *given))
+
+    def estimates(self, order: Array) -> Array:
+        known = self._found, self._residuals, self.scale, self._isolation
+        (found,) = self._over_rows(_estimate, *known)
+        found.view(torch.int32)[:, -1] = ~(found[:, -1] > 0) * Held.NO_SURFACE.value
+        ordered = torch.empty_like(found).index_copy_(0, self.array(order), found)
+        out = torch.empty(found.shape, pin_memory=found.is_cuda).copy_(ordered)
+        return out.numpy().view(ESTIMATE)[:, 0]
 
 
-def _offsets(edges: Tensor) -> Values:
-    return edges[:, fits.OFFSET : fits.OFFSET + 3].unbind(1)
-
-
-def _for_edges(values: Values) -> Values:
-    """From [m] to [m, 1]."""
-    return tuple(value[:, None] for value in values)
+def _joined(listed: Value, own: Value) -> Value:
+    """An unused place becomes the point itself."""
+    return listed.where(listed >= 0, own)
 
 
 def _summed(terms: Values) -> Values:
-    return tuple(term.sum(1) for term in terms)
+    return tuple(term.sum(1, keepdim=True) for term in terms)
 
 
-def _stacked(vectors: Values) -> Tensor:
-    """[m, 3, channels]."""
-    return torch.stack([torch.stack(vector, 1) for vector in vectors], 2)
+def _flat(vectors: Values) -> Values:
+    """The columns of [m, 3, channels]."""
+    return tuple(vector[axis] for axis in range(3) for vector in vectors)
 
 
-def _local_scale(
-    points: Tensor, neighbours: Tensor, used: Tensor, radius: Tensor
-) -> tuple[Tensor, Tensor]:
+def _offsets_to(points: Lookup, own: Value, listed: Value, unit: Value) -> Values:
+    ends = zip(points(own), points(_joined(listed, own)), strict=True)
+    return scaled(tuple((there - here).float() for here, there in ends), 1 / unit)
+
+
+def _cosines(normals: Lookup, own: Value, listed: Values) -> Values:
+    return ((dot(normals(own), normals(_joined(listed[0], own))),),)
+
+
+def _local_scale(points: Lookup, radii: Lookup, own: Value, listed: Values) -> Values:
     """As `fits.local_scale`."""
-    own = radius.clamp(min=fits.SHORTEST)
-    d = ((points[neighbours] - points[:, None]).float() / own[:, None, None]).unbind(2)
-    sums = _summed(fits.scale_terms(d, radius[neighbours], used.float()))
-    scale, isolation = fits.scale_and_isolation(sums, own, neighbours.shape[1])
-    return scale, isolation
+    radius, used = maximum(radii(own)[0], fits.SHORTEST), (listed[0] >= 0).float()
+    d, theirs = _offsets_to(points, own, listed[0], radius), radii(_joined(listed[0], own))[0]
+    sums = _summed(fits.scale_terms(d, theirs, used))
+    return (fits.scale_and_isolation(sums, radius, listed[0].shape[1]),)
 
 
 def _fits(
-    points: Tensor,
-    left: Tensor,
-    scale: Tensor,
-    own: Tensor,
-    neighbours: Tensor,
-    used: Tensor,
-    radius: Tensor,
+    points: Lookup, left: Lookup, scales: Lookup, own: Value, listed: Values, radius: Value
 ) -> Values:
     """As `fits.describe`: the edges, planes, scalars and vectors."""
-    size = (radius / scale).clamp(min=fits.LEAST_SIZE)
-    x, y, z = ((points[neighbours] - points[own, None]).float() / scale[:, None, None]).unbind(2)
-    d, reach = (x.where(used, size[:, None]), y, z), size[:, None].square()
+    (scale,), k = scales(own), listed[0].shape[1]
+    size = maximum(radius / scale, fits.LEAST_SIZE)
+    x, y, z = _offsets_to(points, own, listed[0], scale)
+    d, reach = (x.where(listed[0] >= 0, size), y, z), size * size
     wide, near = _summed(fits.moments(d, reach)), _summed(fits.moments(d, fits.NEAR * reach))
-    back, k = (left[own] / scale[:, None]).unbind(1), neighbours.shape[1]
-    scalars, vectors, plane, residual = fits.point_inputs(
-        wide, near, size, dot(d, d).amin(1), back, k
-    )
-    centre = _for_edges(vectors[fits.CENTROID])
-    edges = fits.edge_inputs(d, size[:, None], _for_edges(plane), centre, residual[:, None])
-    return torch.stack(edges, 1), torch.stack(plane, 1), torch.stack(scalars, 1), _stacked(vectors)
+    gap, back = dot(d, d).amin(1, keepdim=True), scaled(left(own), 1 / scale)
+    scalars, vectors, plane, residual = fits.point_inputs(wide, near, size, gap, back, k)
+    edges = fits.edge_inputs(d, size, plane, vectors[fits.CENTROID], residual)
+    return edges, plane, scalars, _flat(vectors)
 
 
 def _residuals(
-    left: Tensor, scale: Tensor, own: Tensor, neighbours: Tensor, edges: Tensor, planes: Tensor
+    left: Lookup, scales: Lookup, own: Value, listed: Values, edges: Values, plane: Values
 ) -> Values:
     """As `residuals.describe`."""
-    plane, d = planes.unbind(1), _offsets(edges)
     normal, east, north = residuals.basis(plane)
-    heights = dot(left[neighbours].unbind(2), _for_edges(normal)) / scale[:, None]
-    u, v = dot(d, _for_edges(east)), dot(d, _for_edges(north))
-    sums = _summed(residuals.terms(edges[:, fits.WEIGHT], u, v, heights))
-    height = dot(left[own].unbind(1), normal) / scale
-    scalars, vectors = residuals.point_inputs(sums, height, plane, normal)
-    return torch.stack(scalars, 1), _stacked(vectors)
+    d, up = edges[fits.OFFSET : fits.OFFSET + 3], scaled(normal, 1 / scales(own)[0])
+    heights = dot(left(_joined(listed[0], own)), up)
+    sums = _summed(residuals.terms(edges[fits.WEIGHT], dot(d, east), dot(d, north), heights))
+    scalars, vectors = residuals.point_inputs(sums, dot(left(own), up), plane, normal)
+    return scalars, _flat(vectors)
 
 
-def _rays(known: Tensor, planes: Tensor, fitted: Tensor) -> Values:
+def _rays(known: Lookup, own: Value, plane: Values, fitted: Values) -> Values:
     """As `rays.describe`."""
-    x, y, z, kind, confined = known.unbind(1)
-    offsets = [fitted[..., c].unbind(1) for c in (fits.CENTROID, fits.NEAR_CENTROID, fits.BACK)]
-    scalars, vectors, matrix = rays.point_inputs(
-        (x, y, z), kind, confined, planes.unbind(1), offsets
-    )
-    return torch.stack(scalars, 1), _stacked(vectors), _stacked(matrix)
+    x, y, z, kind, confined = known(own)
+    offsets = [fitted[c :: fits.VECTORS] for c in (fits.CENTROID, fits.NEAR_CENTROID, fits.BACK)]
+    scalars, vectors, matrix = rays.point_inputs((x, y, z), kind, confined, plane, offsets)
+    return scalars, _flat(vectors), _flat(matrix)
 
 
-def _priors(prior: Tensor, scale: Tensor, fitted: Tensor) -> Tensor:
+def _priors(known: Lookup, scales: Lookup, own: Value, fitted: Values) -> Values:
     """As `priors.describe`."""
-    noise, spacing, trust = prior.unbind(1)
-    known = fitted[:, fits.LOG_RESIDUAL], fitted[:, fits.RADIUS]
-    return torch.stack(priors.point_inputs((noise / scale, spacing / scale, trust), *known), 1)
+    (noise, spacing, trust), (scale,) = known(own), scales(own)
+    prior = noise / scale, spacing / scale, trust
+    return (priors.point_inputs(prior, fitted[fits.LOG_RESIDUAL], fitted[fits.RADIUS]),)
+
+
+def _settled(
+    found: Lookup, own: Value, edges: Values, plane: Values, given: Values, share: Value
+) -> Values:
+    """As `fits.surface` and `outputs.settle`."""
+    weight, normal = edges[fits.WEIGHT], normal_of(plane)
+    height = dot(edges[fits.OFFSET : fits.OFFSET + 3], normal)
+    mass, spread = _summed((weight, weight * height * height))
+    surface = sqrt(spread / (mass + fits.OWN)), _sum_of_least(edges[fits.LENGTH], 4) / 4 + 1
+    normal = scaled(normal, share.where(dot(normal, found(own)) >= 0, 0 - share))
+    return ((*normal, *(share * value for value in surface + given)),)
+
+
+def _sum_of_least(values: Value, count: int) -> Value:
+    """Each round takes all that tie for the least, as far as they are still wanted."""
+    total, wanted = 0, count
+    for _ in range(count):
+        least = values.amin(1, keepdim=True)
+        taken = minimum((least >= values).float().sum(1, keepdim=True), wanted)
+        total, wanted = total + taken * least, wanted - taken
+        values = values.where(least < values, _FAR)
+    return total
+
+
+def _estimate(found: Values, residual: Values, scale: Value, isolation: Value) -> Values:
+    return (outputs.estimate(found, residual, scale, isolation),)

@@ -33,7 +33,7 @@ def nearest(points: Tensor, k: int, rows: Tensor) -> tuple[Tensor, Tensor]:
             gaps = torch.maximum(low - high[piece, None], low[piece, None] - high).clamp(min=0)
             gaps, near = gaps.square().sum(2).topk(min(width + 1, len(leaves)), largest=False)
             others, limit = _nearest_in(leaves, count, piece, near[:, :width], rank)
-            found[piece, :, :rank], limits[piece] = others, limit
+            found[piece, :, :rank], limits[piece] = others.to(found.dtype), limit
             unsure = ((limit > gaps[:, -1:].float()) & wanted[piece]).any(1)
             failed.append(piece[unsure & (width < len(leaves))])
         pending, width = torch.cat(failed), _GROWTH * width

@@ -1,55 +1,38 @@
 """The network's arithmetic in PyTorch, for any device."""
 
-import shutil
-from collections import Counter
-from collections.abc import Callable
-from functools import cache
-from importlib.util import find_spec
+import math
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from planish.core.arrays import Array
-from planish.points.backends.tensor_geometry import Fuse, TensorGeometry
+from planish.points.backends.rowwise import over_rows
+from planish.points.backends.tensor_geometry import TensorGeometry
+from planish.points.backends.tensor_search import nearest
 from planish.points.kernels.edges import GAIN
 from planish.points.kernels.fits import LENGTH, OFFSET, WEIGHT
-from planish.points.kernels.formulas import apply
+from planish.points.kernels.formulas import rows_of
 from planish.points.model.graph import Geometry, Graph, Scan
 
 _EDGE_VALUES = 1 << 24  # edges times channels in one piece of a convolution: about 1 GiB in all
-_WORTH_COMPILING = 20_000_000  # points
-_points_so_far = Counter[str]()
-
-
-@cache
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    return torch.compile(function, dynamic=True, fullgraph=True)
-
-
-def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    return function
-
-
-def fuse_for(device: str, points: int) -> Fuse:
-    """For a cloud of that many points. Compiling takes a while, so it waits for a long job.
-
-    It needs a GPU, Triton, and the C compiler that Triton calls.
-    """
-    _points_so_far[device] += points
-    possible = device == "cuda" and find_spec("triton") and shutil.which("cc")
-    return compiled if possible and _points_so_far[device] > _WORTH_COMPILING else uncompiled
 
 
 class TensorBackend:
-    def __init__(self, device: str, fuse: Fuse = uncompiled) -> None:
-        self._device, self._fuse = device, fuse
+    def __init__(self, device: str) -> None:
+        self.device = device
 
     def geometry(self, scan: Scan) -> Geometry:
-        return TensorGeometry(scan, self._device, self._fuse)
+        return TensorGeometry(scan, self.device, nearest, over_rows)
 
     def tensor(self, array: Array | Tensor) -> Tensor:
-        return torch.as_tensor(array, device=self._device)
+        return torch.as_tensor(array, device=self.device)
+
+    def unpacked(self, flat: Tensor, like: Mapping[str, Any]) -> dict[str, Tensor]:
+        """Weights that came to the device in one piece, with the names and shapes of `like`."""
+        parts = flat.split([math.prod(weight.shape) for weight in like.values()])
+        return {name: part.view(like[name].shape) for name, part in zip(like, parts, strict=True)}
 
     def array(self, tensor: Tensor) -> Any:
         return tensor.detach()
@@ -57,11 +40,15 @@ class TensorBackend:
     def hold(self, graph: Graph, **values: Tensor) -> list[Tensor]:
         return list(values.values())
 
-    def take(self, rows: Array, **values: Tensor) -> list[Tensor]:
-        return [value.index_select(0, self.tensor(rows)) for value in values.values()]
+    def take(self, rows: Tensor, **values: Tensor) -> list[Tensor]:
+        return [value.index_select(0, rows) for value in values.values()]
 
     def linear(self, x: Tensor, w: Tensor, add: Tensor | None = None, relu: bool = False) -> Tensor:
-        out = x @ w if add is None else x @ w + add
+        if add is None:
+            out = x @ w
+        else:
+            flat = add if add.ndim == 1 else add.flatten(0, -2)
+            out = torch.addmm(flat, x.flatten(0, -2), w).unflatten(0, x.shape[:-1])
         return out.relu() if relu else out
 
     def convolve(
@@ -70,8 +57,7 @@ class TensorBackend:
         """On a few rows at a time, to bound the memory."""
         rows = _EDGE_VALUES // (graph.senders.shape[1] * key.shape[1])
         pieces = (x.split(rows) for x in (graph.senders, graph.edges, shift, query, probe))
-        convolve = self._fuse(_convolve)
-        results = [convolve(key, shift, mix, *piece) for piece in zip(*pieces, strict=True)]
+        results = [_convolve(key, shift, mix, *piece) for piece in zip(*pieces, strict=True)]
         scalars, vectors = zip(*results, strict=True)
         return torch.cat(scalars), torch.cat(vectors)
 
@@ -79,8 +65,7 @@ class TensorBackend:
         return (a * b).sum(1)
 
     def stretch(self, vectors: Tensor, factors: Tensor, add: Tensor | None = None) -> Tensor:
-        out = vectors * factors[:, None]
-        return out if add is None else out + add
+        return vectors * factors[:, None] if add is None else add.addcmul(vectors, factors[:, None])
 
     def scale(self, x: Tensor, factors: Tensor) -> Tensor:
         return x * factors.view(-1, *[1] * (x.ndim - 1))
@@ -92,13 +77,9 @@ class TensorBackend:
         return (gain * x).exp()
 
     def project(self, planes: Tensor, after: Tensor, before: Tensor) -> Tensor:
-        free, normal = (after - before)[:, :, :2].unbind(2)
-        return free + torch.stack(apply(planes.unbind(1), normal.unbind(1)), 1)
-
-    def orthogonal(self, w: Tensor) -> Tensor:
-        skew, identity = w - w.T, torch.eye(len(w), device=w.device)
-        rotation: Tensor = torch.linalg.solve(identity + skew, identity - skew)
-        return rotation
+        free, normal = (after[:, :, :2] - before[:, :, :2]).unbind(2)
+        matrix = torch.stack([entry for row in rows_of(planes.unbind(1)) for entry in row], 1)
+        return free + (matrix.view(-1, 3, 3) * normal[:, None]).sum(2)
 
 
 def _convolve(
@@ -111,10 +92,7 @@ def _convolve(
     query: Tensor,
     probe: Tensor,
 ) -> tuple[Tensor, Tensor]:
-    """The formula of `kernels.edges`. The last five hold some rows, and the others all.
-
-    It has no matrix product, so that it can be compiled into one reduction over the neighbours.
-    """
+    """The formula of `kernels.edges`. The last five hold some rows, and the others all."""
     edge = edges[..., None].unbind(1)  # each [m, k, 1]
     value = key[senders] + query[:, None]
     d = [edge[OFFSET + a] + shift[:, a][senders] - own_shift[:, None, a] for a in range(3)]

@@ -140,7 +140,7 @@ def scale(x: Array, factors: Array, out: Array) -> None:
 
 
 @inline
-def _expm1(x: Any) -> Any:
+def expm1(x: Any) -> Any:
     """exp(x) - 1 for |x| up to 18: a series at x / 32, then five doublings."""
     x = x * (1 / 32)
     y = x + x * x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120))))
@@ -151,7 +151,7 @@ def _expm1(x: Any) -> Any:
 
 @inline
 def hyperbolic_tangent(x: Any) -> Any:
-    y = _expm1(2 * minimum(maximum(x, -9), 9))
+    y = expm1(2 * minimum(maximum(x, -9), 9))
     return y / (y + 2)
 
 
@@ -165,7 +165,7 @@ def tanh(x: Array, out: Array) -> None:
 def exp(x: Array, gain: float, out: Array) -> None:
     """exp(gain * x), for exponents between -2 and 2."""
     for at in range(0, len(x), LANES):
-        store(out, at, 1 + _expm1(load(x, at) * gain))
+        store(out, at, 1 + expm1(load(x, at) * gain))
 
 
 @kernel

@@ -12,7 +12,7 @@ from numba.extending import overload
 
 from planish.core import simd
 from planish.core.jit import inline
-from planish.points.kernels.dense import hyperbolic_tangent
+from planish.points.kernels.dense import expm1, hyperbolic_tangent
 
 F = TypeVar("F", bound=Callable[..., Any])
 Value: TypeAlias = Any  # a SIMD vector or a tensor
@@ -37,6 +37,11 @@ def sqrt(x: Value) -> Value:
 @_in_kernels(lambda x: simd.log(x))
 def log(x: Value) -> Value:
     return x.log()
+
+
+@_in_kernels(lambda x: expm1(x) + 1)
+def exp(x: Value) -> Value:
+    return x.exp()
 
 
 @_in_kernels(lambda x: hyperbolic_tangent(x))

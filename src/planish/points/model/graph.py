@@ -6,44 +6,59 @@ from typing import Any, Protocol
 import numpy as np
 
 from planish.core.arrays import Array
+from planish.core.threads import SERIAL, ThreadPool
 from planish.points.model.sensors import ALONG_RAYS, Sensor
+
+_IS_CONFINED = np.isin(list(Sensor), ALONG_RAYS)
 
 
 @dataclass
 class Scan:
-    """A prior whose trust is 0 is the same as none, and so is a context of unknown sensors."""
+    """A prior whose trust is 0 is the same as none, and so are rays of unknown sensors.
 
-    points: Array  # [n, 3] as measured: distinct, finite, float64 and in `spatial_order`
-    context: Array | None = None  # a `CONTEXT` for each
-    prior: Array | None = None  # a `PRIOR`, for all or for each
+    The arrays are NumPy's or the `Geometry`'s.
+    """
 
-    def rays(self, rows: slice) -> Array:
-        """[m, 5]: the direction, the kind of sensor, and 1 where moves keep to that direction."""
-        assert self.context is not None
-        kinds, directions = self.context["sensor"][rows], self.context["direction"][rows]
-        return np.column_stack([directions, kinds, np.isin(kinds, ALONG_RAYS)])
+    points: Any  # [n, 3] as measured: distinct, finite, float64 and in `spatial_order`
+    rays: Any = None  # [n, 5]: the direction, the kind of sensor, and 1 where moves keep to it
+    vertex_normals: Any = None  # [n, 3], zero off a mesh
+    priors: Any = None  # [n, 3]: the noise, the spacing and the trust
 
-    def priors(self) -> Array:
-        """[n, 3]: the noise, the spacing and the trust."""
-        assert self.prior is not None
-        prior = np.broadcast_to(self.prior, len(self.points))
-        return np.column_stack([prior["noise"], prior["spacing"], prior["trust"]])
+    @classmethod
+    def of(
+        cls,
+        points: Array,
+        context: Array | None = None,
+        prior: Array | None = None,
+        pool: ThreadPool = SERIAL,
+    ) -> "Scan":
+        """With a `CONTEXT` for each point, and a `PRIOR` for all or for each."""
+        scan = cls(points)
+        if context is not None:
+            scan.rays = np.empty((len(points), 5), np.float32)
 
-    def vertex_normals(self) -> Array | None:
-        """[n, 3], zero off a mesh, or None if there is no mesh."""
-        if self.context is None or not (on_mesh := self.context["sensor"] == Sensor.MESH).any():
-            return None
-        return self.context["direction"] * on_mesh[:, None]
+            def fill(rows: slice) -> bool:
+                kinds, rays = context["sensor"][rows], scan.rays[rows]
+                rays[:, :3], rays[:, 3] = context["direction"][rows], kinds
+                rays[:, 4] = _IS_CONFINED[kinds]
+                return bool((kinds == Sensor.MESH).any())
+
+            if any(pool.map_blocks(fill, len(points))):
+                scan.vertex_normals = scan.rays[:, :3] * (scan.rays[:, 3:4] == Sensor.MESH)
+        if prior is not None:
+            each = np.broadcast_to(prior, len(points))
+            scan.priors = np.column_stack([each["noise"], each["spacing"], each["trust"]])
+        return scan
 
 
 @dataclass
 class Graph:
     """A row for each point that takes part in a stage. Lengths are in that point's scale.
 
-    All but `rows` are the `Geometry`'s arrays. The inputs go by the names of their weights.
+    All are the `Geometry`'s arrays. The inputs go by the names of their weights.
     """
 
-    rows: Array  # [m]: those points, in rising order
+    rows: Any  # [m]: those points, in rising order
     senders: Any  # [m, k]: the row of each neighbour
     edges: Any  # [m, EDGE_ROWS, k], as `kernels.fits` lists them
     planes: Any  # [m, 6]: about n n' for the normal n, as a symmetric matrix of `kernels.formulas`
@@ -57,9 +72,11 @@ class Geometry(Protocol):
 
     points: Any  # [n, 3]
     scale: Any  # [n]: half the first stage's search radius, in the cloud's unit
-    isolation: Any  # [n]: how many times sparser a point is than its neighbours
 
-    def connect(self, k: int, rows: Array, halted: int | None, checks: bool) -> Graph:
+    def everyone(self) -> tuple[Any, Any]:
+        """All rows [n], and a share [n] of 1 for each."""
+
+    def connect(self, k: int, rows: Any, halted: int | None, checks: bool) -> Graph:
         """The graph from those `rows`, which are all at first, to their `k` nearest of all points.
 
         A neighbour outside `rows` sends as the graph's row `halted`. Points whose vertex normals
@@ -67,11 +84,11 @@ class Geometry(Protocol):
         `kernels.residuals`.
         """
 
-    def move(self, graph: Graph, move: Any, share: Array) -> None:
+    def move(self, graph: Graph, move: Any, share: Any) -> None:
         """Take that `share` [m] of the step of each `move` [m, 3]."""
 
-    def surface(self, graph: Graph, rows: Array) -> Array:
-        """`kernels.fits.surface` for those rows of the graph."""
+    def settle(self, graph: Graph, scalars: Any, share: Any) -> None:
+        """Count the graph's surface and outputs towards each point's result, by that `share`."""
 
-    def host(self, array: Any) -> Array:
-        """As NumPy's array, in C order."""
+    def estimates(self, order: Array) -> Array:
+        """Once all are settled: each point's `ESTIMATE`, in its row of `order`."""

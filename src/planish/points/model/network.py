@@ -17,8 +17,9 @@ result stays continuous. A halted point still counts as a position.
 A `Backend` supplies the arithmetic: Numba kernels, or PyTorch on any device.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -28,6 +29,7 @@ from planish.core.simd import LANES
 from planish.geometry.kernels.search import MOST_NEIGHBOURS
 from planish.points.kernels import fits, priors, rays, residuals
 from planish.points.kernels.edges import MIX_ROWS
+from planish.points.kernels.outputs import HALTING_CHANNEL, HALTING_SHIFT
 from planish.points.model.graph import Geometry, Graph, Scan
 
 Tensor: TypeAlias = Any  # the backend's array type
@@ -125,7 +127,7 @@ class Backend(Protocol):
     def hold(self, graph: Graph, **values: Tensor) -> Sequence[Tensor]:
         """The values for all points, in place of any of the same names. All others are lost."""
 
-    def take(self, rows: Array, **values: Tensor) -> Sequence[Tensor]:
+    def take(self, rows: Any, **values: Tensor) -> Sequence[Tensor]:
         """Those `rows` of held values, to hold in their place."""
 
     def linear(self, x: Tensor, w: Tensor, add: Tensor = None, relu: bool = False) -> Tensor:
@@ -153,17 +155,7 @@ class Backend(Protocol):
     def project(self, planes: Tensor, after: Tensor, before: Tensor) -> Tensor:
         """The change in channel 0, plus that in channel 1 multiplied by `planes`."""
 
-    def orthogonal(self, w: Tensor) -> Tensor:
-        """The Cayley transform of `w` - `w`'."""
 
-
-# Scalar channels that training teaches to mean something.
-NOISE_CHANNEL = 0  # log(noise / scale + NOISE_FLOOR) + NOISE_SHIFT
-OUTLIER_CHANNEL = 1  # logit + LOGIT_SHIFT
-VOLUME_CHANNEL = 2  # the same, for lying in foliage or another volume
-HALTING_CHANNEL = 3  # the logit that later stages will change the point, + HALTING_SHIFT
-OUTPUTS = 4
-NOISE_FLOOR, NOISE_SHIFT, LOGIT_SHIFT, HALTING_SHIFT = 0.01, 2.0, 4.0, 2.0
 FIRST_EXIT = 1  # the first stage after which a point may halt
 _FADE = 0.5  # the range of that logit, around the threshold, over which a point's share falls
 
@@ -176,9 +168,22 @@ class StageResult:
     graph: Graph
     scalars: Tensor
     move: Tensor  # in the geometry's scale, before the share and the graph's projections
-    outputs: Array  # [m, OUTPUTS]: the first of the scalars
-    share: Array  # [m]: of each point, in this stage
-    leaving: Array  # [m]: the part of that which goes no further. A point's parts sum to 1
+    outputs: Any  # the scalars, as the geometry's array, which the next two are too
+    share: Any  # [m]: of each point, in this stage
+    leaving: Any  # [m]: the part of that which goes no further. A point's parts sum to 1
+
+
+def with_rotations(weights: Weights, library: ModuleType = np) -> Weights:
+    """As `run` takes them: each rotation w becomes the Cayley transform of w - w'.
+
+    The `library` is that of the weights, NumPy or PyTorch.
+    """
+    rotations = {}
+    for name in (name for name in weights if name.endswith(".rotation")):
+        skew = weights[name] - weights[name].T
+        identity = library.eye(len(skew), dtype=skew.dtype)
+        rotations[name] = library.linalg.solve(identity + skew, identity - skew)
+    return {**weights, **rotations}
 
 
 def run(
@@ -186,13 +191,18 @@ def run(
     weights: Weights,
     scan: Scan,
     ops: Backend,
-    threshold: Array | float | None = None,
+    threshold: Any = None,
+    skip: bool = True,
 ) -> Iterator[StageResult]:
-    """A `threshold`, for all points or for each, replaces the architecture's for halting."""
+    """A `threshold`, for all points or for each, replaces the architecture's for halting.
+
+    Without `skip`, halted points keep their rows. The result is the same, and no array's size
+    depends on the data.
+    """
     threshold = architecture.halting if threshold is None else threshold
-    count, geometry = len(scan.points), ops.geometry(scan)
-    rows, share, halted = np.arange(count, dtype=np.int32), np.ones(count, np.float32), None
-    scalars, vectors = None, None
+    geometry = ops.geometry(scan)
+    everyone, share = geometry.everyone()
+    rows, halted, fading, scalars, vectors = everyone, None, False, None, None
     for stage, k in enumerate(architecture.neighbours):
         w = within(weights, f"{stage}.")
         graph = geometry.connect(k, rows, halted, checks="residual_scalars" in w)
@@ -201,28 +211,36 @@ def run(
         for name in (name for name in graph.vector_inputs if name in w):
             vectors = ops.linear(ops.tensor(graph.vector_inputs[name]), w[name], vectors)
         for index in range(architecture.layers[stage]):
-            sent: Tensor = None if halted is None else ops.tensor(share)
+            sent: Tensor = ops.tensor(share) if fading else None
             layer = within(w, f"graph{index}.")
             scalars, vectors = _layer(ops, layer, graph, sent, scalars, vectors)
         move = ops.project(ops.tensor(graph.planes), _denoised(ops, w, scalars, vectors), vectors)
         scalars, vectors, move = ops.hold(graph, scalars=scalars, vectors=vectors, move=move)
         geometry.move(graph, ops.array(move), share)
 
-        outputs = geometry.host(ops.array(scalars)[:, :OUTPUTS])
-        onward = share * (stage < len(architecture.layers) - 1)
-        if threshold is not None and stage >= FIRST_EXIT:
-            above = halting_logits(outputs) - np.broadcast_to(np.float32(threshold), count)[rows]
-            onward *= np.clip(above / _FADE + 0.5, 0, 1)
+        outputs, onward = ops.array(scalars), share * (stage < len(architecture.layers) - 1)
+        if fading := threshold is not None and stage >= FIRST_EXIT:
+            own = threshold[rows] if np.ndim(threshold) else threshold
+            above = halting_logits(outputs) - own
+            onward = onward * (above / _FADE + 0.5).clip(0, 1)
         yield StageResult(geometry, graph, scalars, move, outputs, share, share - onward)
-        if not onward.any():
+        share = onward
+        if skip and not share.any():
             return
-        if onward.min() < 1:
-            # One row with the least share stays. If any has halted, it stands for all those.
-            going = onward > 0
-            going[onward.argmin()] = True
-            kept = np.flatnonzero(going)
-            rows, share, halted = rows[kept], onward[kept], int(onward[kept].argmin())
+        if skip and share.min() == 0:
+            going = share > 0
+            going[share.argmin()] = True  # one row stays, and stands for all that have halted
+            kept = everyone[: len(rows)][going]
+            rows, share = rows[kept], share[kept]
+            halted = int(share.argmin())
             scalars, vectors = ops.take(kept, scalars=scalars, vectors=vectors)
+
+
+def estimates(stages: Iterable[StageResult], order: Array) -> Array:
+    """The `ESTIMATE` of each point of a run's scan, in its row of `order`."""
+    for stage in stages:
+        stage.geometry.settle(stage.graph, stage.outputs, stage.leaving)
+    return stage.geometry.estimates(order)
 
 
 def halting_logits(outputs: Tensor) -> Tensor:
@@ -267,7 +285,7 @@ def _denoised(ops: Backend, w: Weights, scalars: Tensor, vectors: Tensor) -> Ten
     them, so its inverse has a closed form.
     """
     logs = [ops.tanh(ops.linear(scalars, w[f"flow{index}.stretch"])) for index in (0, 1)]
-    first, second = (ops.orthogonal(w[f"flow{index}.rotation"]) for index in (0, 1))
+    first, second = (w[f"flow{index}.rotation"] for index in (0, 1))
     signal = second[:, : len(second) // 2]  # the rotation into the channels that are kept
     vectors = ops.linear(ops.stretch(vectors, ops.exp(logs[0], 2)), first)
     vectors = ops.linear(ops.stretch(vectors, ops.exp(logs[1], 2)), signal @ signal.T)

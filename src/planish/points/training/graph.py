@@ -1,15 +1,13 @@
 """Training planish's own network."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from planish.core.arrays import Array
-from planish.core.devices import torch_device
 from planish.core.errors import ModelError
 from planish.core.storage import Stored
 from planish.learning.run import rate_share
@@ -17,71 +15,30 @@ from planish.learning.soap import Soap
 from planish.points.backends.tensors import TensorBackend
 from planish.points.denoiser import GraphModel
 from planish.points.loading import load_model
-from planish.points.model.network import Architecture
+from planish.points.model import network
+from planish.points.model.prior import PRIOR
 from planish.points.training.backend import GradientBackend
+from planish.points.training.batch import Batch
 from planish.points.training.crop import Crop
 from planish.points.training.crops import Crops
-from planish.points.training.loss import crop_loss
+from planish.points.training.loss import batch_loss
 from planish.points.training.recipe import Recipe
+from planish.points.training.sizes import random_weights, resized
+from planish.points.training.targets import Targets, by_kernels
 
 _DECAY = 0.01
 # Each crop has its own threshold for halting. Some have none, to show what halting would forgo.
-_SPREAD, _UNHALTED = 1.25, 0.25
-
-# A new network should barely move the points, and each layer should add little to the state.
-_GAINS = {
-    "update": 0.3,
-    "gate": 0.3,
-    "gather": 0.5,
-    "shift": 0.3,
-    "stretch": 0.1,
-    "rotation": 0.02,
-    "mix": 0.7,
-    "key": 0.5,
-    "query": 0.5,
-    "scalars": 0.5,
-    "vectors": 0.5,
-    "query_bias": 0.0,
-    "hidden_bias": 0.0,
-    "0.scalars": 1.0,
-    "0.vectors": 1.0,
-}
-# The weights through which a new layer or stage reaches the state or the points.
-_OUTLETS = ("scalars", "vectors", "prior", "gather", "update", "gate", "stretch", "rotation")
-_FAINT = 0.03
+_SPREAD, _UNHALTED = 2.0, 0.25
 
 
-def random_weights(architecture: Architecture, rng: np.random.Generator) -> dict[str, Array]:
-    weights = {}
-    for name, shape in architecture.shapes().items():
-        gain = _GAINS.get(name, _GAINS.get(name.rpartition(".")[2], 1.0))
-        weights[name] = rng.normal(0, gain / np.sqrt(shape[0]), shape).astype(np.float32)
-    return weights
-
-
-def grown(model: GraphModel, sizes: Mapping[str, Any], rng: np.random.Generator) -> GraphModel:
-    """`model` with more stages, layers or channels, which at first add next to nothing."""
-    architecture = Architecture.of(asdict(model.architecture) | dict(sizes))
-    weights = random_weights(architecture, rng)
-    for name, old in model.weights.items():
-        if name not in weights or np.greater(old.shape, weights[name].shape).any():
-            raise ValueError("the model to start from can only grow")
-    for name, weight in weights.items():
-        if (known := model.weights.get(name)) is not None:
-            weight[..., : known.shape[-1]] *= _FAINT
-            weight[tuple(map(slice, known.shape))] = known
-        elif name.endswith(_OUTLETS):
-            weight *= _FAINT
-    return GraphModel(architecture, weights)
-
-
-def _teacher(name: str | None) -> GraphModel | None:
-    if name is None:
-        return None
+def _teacher(name: str, device: str) -> tuple[network.Architecture, network.Weights]:
     model = load_model(name)
     if not isinstance(model, GraphModel):
         raise ModelError(f"{name} cannot teach, since it is not a default network")
-    return model.first_pass or model
+    model = model.first_pass or model
+    weights = network.with_rotations(model.weights)
+    on_device = {name: torch.tensor(weight, device=device) for name, weight in weights.items()}
+    return replace(model.architecture, halting=None), on_device
 
 
 class GraphLearner:
@@ -94,12 +51,13 @@ class GraphLearner:
         rng = np.random.default_rng(recipe.seed)
         sizes = {} if resumed else {"sensors": True, "checks": True} | recipe.sizes
         if start is None:
-            architecture = Architecture.of(sizes)
+            architecture = network.Architecture.of(sizes)
             start = GraphModel(architecture, random_weights(architecture, rng))
         else:
-            start = grown(start, sizes, rng)
+            start = resized(start, sizes, rng)
         self.recipe, self.architecture = recipe, start.architecture
-        self.device, self.teacher = torch_device(device).type, _teacher(recipe.teacher)
+        self.teacher = _teacher(recipe.teacher, device) if recipe.teacher else None
+        self.rate_share = partial(rate_share, steps=recipe.steps)
         self.weights = {n: torch.tensor(w, requires_grad=True) for n, w in start.weights.items()}
         self.parameters = list(self.weights.values())
         self.optimiser = Soap(self.parameters, _DECAY)
@@ -108,23 +66,39 @@ class GraphLearner:
     def draw(self, crops: Crops, rng: np.random.Generator) -> Crop:
         return crops.draw(rng, self.architecture.sensors)
 
+    def batch(self, crops: Sequence[Crop], rng: np.random.Generator, size: int | None) -> Batch:
+        informed, halting = self.architecture.informed, self.architecture.halting or 0
+        priors = [crop.prior(rng) if informed else np.zeros((), PRIOR) for crop in crops]
+        thresholds = halting + rng.uniform(-_SPREAD, _SPREAD, len(crops))
+        thresholds[rng.random(len(crops)) < _UNHALTED] = -np.inf
+        return Batch.of(crops, np.array(priors), thresholds, size)
+
     def loss(self, crops: Sequence[Crop], rng: np.random.Generator) -> Tensor:
-        """The weights and their optimiser stay on the CPU, since they are small."""
-        ops = GradientBackend() if self.device == "cpu" else TensorBackend(self.device)
-        weights = {name: weight.to(self.device) for name, weight in self.weights.items()}
-        priors = (
-            np.array([crop.prior(rng) for crop in crops]) if self.architecture.informed else None
+        weights, batch = network.with_rotations(self.weights, torch), self.batch(crops, rng, None)
+        return self.loss_on(GradientBackend(), by_kernels, weights, batch, len(crops), skip=True)
+
+    def loss_on(
+        self,
+        ops: TensorBackend,
+        targets: Targets,
+        weights: network.Weights,
+        batch: Batch,
+        crops: int,
+        skip: bool,
+    ) -> Tensor:
+        """The teacher never halts, and its weights must be on the device of `ops`."""
+        taught, halts = None, self.architecture.halting is not None
+        if self.teacher:
+            *_, last = network.run(*self.teacher, batch.scan(False), ops, skip=False)
+            taught = torch.as_tensor(last.geometry.points)
+        scan, thresholds = batch.scan(self.architecture.informed), ops.array(batch.thresholds)
+        stages = network.run(
+            self.architecture, weights, scan, ops, thresholds if halts else None, skip
         )
-        thresholds = None
-        if (halting := self.architecture.halting) is not None:
-            to_the_end = rng.random(len(crops)) < _UNHALTED
-            thresholds = halting + rng.uniform(-_SPREAD, _SPREAD, len(crops))
-            thresholds[to_the_end] = -np.inf
-        return crop_loss(self.architecture, weights, crops, ops, priors, thresholds, self.teacher)
+        return batch_loss(stages, batch, crops, targets, halts, taught)
 
     def step(self, gradients: Sequence[Tensor], step: int) -> None:
-        share = rate_share(step, self.recipe.steps)
-        self.optimiser.step(gradients, self.recipe.rate * share, step)
+        self.optimiser.step(gradients, self.recipe.rate * self.rate_share(step), step)
 
     def stored(self) -> Stored:
         weights = {name: weight.detach().numpy() for name, weight in self.weights.items()}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from planish.core.devices import torch_device
 from planish.core.errors import InputError, ModelError
 from planish.core.threads import one_torch_thread, thread_count
 from planish.learning.run import Run
@@ -22,6 +23,7 @@ from planish.points.training.crops import Crops
 from planish.points.training.graph import GraphLearner
 from planish.points.training.learner import Learner
 from planish.points.training.pdlts import PdltsLearner
+from planish.points.training.pipeline import Pipeline
 from planish.points.training.recipe import Recipe
 from planish.points.training.shapes import Shape
 
@@ -38,20 +40,27 @@ def train(
 ) -> None:
     """Train from scratch or from `start`, or go on from the checkpoint beside `output`."""
     run = Run(output, {**asdict(recipe), "shapes": [shape.name for shape in shapes]}, "points")
-    start = run.checkpoint if run.resumed else start
+    device, start = torch_device(device).type, run.checkpoint if run.resumed else start
     model = None if start is None else load_model(start)
     learner = _learner(recipe, model, device, run.resumed is not None)
     crops, shards = Crops(shapes, recipe.crop), range(0, recipe.batch, learner.shard)
 
-    def gradients_at(step: int) -> tuple[float, list[Tensor]]:
+    def on_threads(step: int) -> tuple[float, list[Tensor]]:
         results = list(pool.map(partial(_shard, learner, crops, recipe, step), shards))
         gradients = results[0][1]
         for _, more in results[1:]:
             torch._foreach_add_(gradients, more)
         return sum(loss for loss, _ in results), gradients
 
-    serial = one_torch_thread() if isinstance(learner, GraphLearner) else nullcontext()
-    with serial, ThreadPoolExecutor(thread_count(threads)) as pool:
+    with ExitStack() as stack:
+        gradients_at, cores = on_threads, thread_count(threads)
+        pool = stack.enter_context(ThreadPoolExecutor(cores))
+        if isinstance(learner, GraphLearner):
+            stack.enter_context(one_torch_thread())
+            if device == "cuda":
+                pipeline = Pipeline(learner, crops, max(cores - 1, 1), device)
+                stack.callback(pipeline.replay.shutdown, cancel_futures=True)
+                gradients_at = pipeline.gradients_at
         run.descend(learner, gradients_at, recipe.steps, report)
 
 

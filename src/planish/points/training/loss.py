@@ -1,25 +1,21 @@
-"""The point network's loss: earth mover's or point-to-source distance, point-to-plane, labels."""
+"""The point network's loss: earth mover's or point-to-source distance, point-to-plane, labels.
 
-from collections.abc import Callable, Iterable, Sequence
+It stays on the batch's device, and no size in it depends on the data.
+"""
+
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from planish.core.arrays import Array
-from planish.geometry import neighbours
-from planish.geometry.kernels.matching import auction
-from planish.geometry.kernels.order import distinct, spatial_order
-from planish.points.backends.fused import KernelBackend
-from planish.points.denoiser import GraphModel
+from planish.points.kernels import outputs
 from planish.points.model import network
-from planish.points.model.graph import Scan
 from planish.points.model.sensors import Sensor
-from planish.points.training.crop import Crop
+from planish.points.training.batch import Batch
+from planish.points.training.targets import Targets
 
-_APART = 1e5  # between the crops of a batch
 # Weights beside that of the distance to the target.
 _SURFACE, _NOISE, _OUTLIER, _VOLUME, _HALTING = 0.8, 0.03, 0.2, 0.12, 0.15
 _EARLY = 0.1  # the weight of each stage but the last
@@ -27,6 +23,7 @@ _FIRST_EXIT = 0.3  # that of the first stage at which points may halt
 _HARM = 2.0  # the further weight of the error beyond three quarters of the noise that was given
 _NOISE_POWER = -0.3  # a crop's weight is its noise to this power, so that slight noise matters too
 _TAUGHT = 0.7  # the share of the way from the truth to a teacher's point at which the gradient aims
+_SPACING = 0.6  # of evenly spaced points, in scale units
 # In the cost of halting:
 _ALONG = (0.3, 0.01)  # the weight of a move along the surface: if points are evenly spaced, or not
 _RELABELLED = 0.3  # that of a new label
@@ -38,63 +35,49 @@ _EVEN_ODDS = 0.15  # the cost whose label is a half
 _STEEPNESS, _LABEL_AT_ZERO = 2.5, -1.6
 
 
-def assign(points: Array, clean: Array, units: Array, strict: bool = False) -> Array:
-    """The earth mover's match, by auction: a row of `clean` for each point, of spacing `units`."""
-    candidates, most, step = (32, 64.0, 0.1) if strict else (12, 16.0, 0.32)
-    return auction(
-        points, clean, neighbours.nearest(clean, candidates, points)[0], units, most, step
-    )
+class _Means:
+    """Over each of up to that many `crops`."""
 
+    def __init__(self, which: Tensor, crops: int) -> None:
+        members = (which[:, None] == torch.arange(crops, device=which.device)).float()
+        self._members, self._counts = members, members.sum(0).clamp(min=1)
+        present = members.amax(0)
+        self.shares = present / present.sum()  # [crops]: for the mean over those that exist
 
-def _single(array: Array) -> Tensor:
-    return torch.from_numpy(array.astype(np.float32))
-
-
-class _Batch:
-    """Crops as one cloud in spatial order, too far from each other to be neighbours."""
-
-    def __init__(self, crops: Sequence[Crop]) -> None:
-        which = np.repeat(np.arange(len(crops)), [len(crop.noisy) for crop in crops])
-        joined = Crop.join(crops)
-        offset = which[:, None] * np.array([_APART, 0, 0])
-        joined.noisy, joined.clean = joined.noisy + offset, joined.clean + offset
-        rows = distinct(joined.noisy)[0]
-        rows = rows[spatial_order(joined.noisy[rows])]
-        self.truth, self.which = joined.take(rows), which[rows]
-        self.even = np.array([crop.spacing is not None for crop in crops])
-        members = self.which == np.arange(len(crops))[:, None]
-        self.mean = members / members.sum(1, keepdims=True)  # [crops, n]: the mean of each crop
+    def __call__(self, values: Tensor) -> Tensor:
+        """From [..., n] to [..., crops]."""
+        return values.float() @ self._members / self._counts
 
     def rms(self, squared: Tensor) -> Tensor:
-        """From [..., n] to [..., crops], under a pseudo-Huber loss that is linear past 2."""
-        return (8 * ((1 + squared / 4).sqrt() - 1) @ _single(self.mean.T) + 1e-5).sqrt()
+        """Under a pseudo-Huber loss that is linear past 2."""
+        return (self(8 * ((1 + squared / 4).sqrt() - 1)) + 1e-5).sqrt()
 
 
 @dataclass
 class _Trace:
     """What each stage did to each point: [stages, n, ...], and zero once the point has halted."""
 
-    points: Array  # [stages + 1, n, 3]: before and after each stage
-    scale: Array  # [n]: the unit of the steps
+    points: Tensor  # [stages, n, 3]: after each stage
+    scale: Tensor  # [n]: the unit of the steps
     steps: Tensor  # [stages, n, 3]: at a full share
     shares: Tensor
     leaving: Tensor
     outputs: Tensor  # [stages, n, OUTPUTS]
 
     @classmethod
-    def of(cls, stages: Iterable[network.StageResult], start: Array) -> "_Trace":
-        points, columns = [start], []
+    def of(cls, stages: Iterable[network.StageResult], count: int) -> "_Trace":
+        points, columns, tensor = [], [], torch.as_tensor
         for stage in stages:
-            host, rows = stage.geometry.host, torch.from_numpy(stage.graph.rows).long()
-            step = (_single(host(stage.graph.projections)) * stage.move.cpu()[:, None]).sum(2)
-            outputs = stage.scalars[:, : network.OUTPUTS].cpu()
-            values = step, _single(stage.share), _single(stage.leaving), outputs
-            columns.append(
-                [x.new_zeros(len(start), *x.shape[1:]).index_copy(0, rows, x) for x in values]
-            )
-            points.append(host(stage.geometry.points).copy())
-        scale = host(stage.geometry.scale).astype(np.float64)
-        return cls(np.stack(points), scale, *map(torch.stack, zip(*columns, strict=True)))
+            step = (tensor(stage.graph.projections) * stage.move[:, None]).sum(2)
+            found = stage.scalars[:, : outputs.OUTPUTS]
+            values = [step, tensor(stage.share), tensor(stage.leaving), found]
+            if len(step) < count:
+                rows = tensor(stage.graph.rows).long()
+                values = [x.new_zeros(count, *x.shape[1:]).index_copy(0, rows, x) for x in values]
+            columns.append(values)
+            points.append(tensor(stage.geometry.points).clone())
+        stacked = map(torch.stack, zip(*columns, strict=True))
+        return cls(torch.stack(points), tensor(stage.geometry.scale), *stacked)
 
     @property
     def taken(self) -> Tensor:
@@ -104,83 +87,64 @@ class _Trace:
         """From [stages, n, channels] to [n, channels]."""
         return (values * self.leaving[..., None]).sum(0)
 
+    def in_scale(self, offsets: Tensor) -> Tensor:
+        return offsets.float() / self.scale[:, None]
 
-def crop_loss(
-    architecture: network.Architecture,
-    weights: network.Weights,
-    crops: Sequence[Crop],
-    ops: network.Backend,
-    priors: Array | None = None,
-    thresholds: Array | None = None,
-    teacher: GraphModel | None = None,
+
+def batch_loss(
+    stages: Iterable[network.StageResult],
+    batch: Batch,
+    crops: int,
+    targets: Targets,
+    halts: bool,
+    taught: Tensor | None = None,
 ) -> Tensor:
     """The error of every stage's points, and that of the noise level and labels at their exits.
 
-    `priors` and the `thresholds` for halting have an entry for each crop. A `teacher` never halts.
+    The batch has up to that many `crops`. `taught` [n, 3] is where a teacher took its points.
     """
-    batch = _Batch(crops)
-    truth, halts = batch.truth, architecture.halting is not None
-    scan = Scan(truth.noisy, truth.context, None if priors is None else priors[batch.which])
-    threshold = None if thresholds is None else thresholds[batch.which]
-    trace = _Trace.of(network.run(architecture, weights, scan, ops, threshold), truth.noisy)
-    taught = None
-    if teacher:
-        stages = network.run(teacher.architecture, teacher.weights, scan, KernelBackend(), -np.inf)
-        taught = list(stages)[-1].geometry.points
-    loss, left = _position_loss(batch, trace, halts, taught)
-    loss = loss + _label_loss(truth, trace.at_exit(trace.outputs), trace.scale)
+    trace, mean = _Trace.of(stages, len(batch.noisy)), _Means(batch.which, crops)
+    loss, left = _position_loss(batch, trace, mean, targets, halts, taught)
+    loss = loss + _label_loss(batch, trace.at_exit(trace.outputs), trace.scale)
     return loss + _halting_loss(batch, trace, left) if halts else loss
 
 
 def _position_loss(
-    batch: _Batch, trace: _Trace, halts: bool, taught: Array | None
+    batch: Batch, trace: _Trace, mean: _Means, targets: Targets, halts: bool, taught: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     """The RMS distance to a target point and to the surface, in units of the scale; and the share
-    of each crop's noise that is left.
+    of each crop's noise that is left. The gradient of an error reaches only the step that led to it.
 
-    Where the clean points are evenly spaced, targets are matched one to one, which rewards sliding
-    into even spacing. Elsewhere a point's target is its own source, so scan lines stay in place.
-    The gradient of an error reaches only the step that led to it.
-
-    Distillation: the error of the points `taught` [n, 3] is mostly noise that no network can
-    remove, so taking it out of the gradient as a control variate leaves far less variance.
+    Distillation: a teacher's error is mostly noise that no network can remove, so taking it out of
+    the gradient as a control variate leaves far less variance.
     """
-    clean, normals, points, scale = (
-        batch.truth.clean,
-        batch.truth.normals,
-        trace.points,
-        trace.scale,
-    )
-    on_surface, last = normals.any(1), points[-1]
-    target, slides = clean.copy(), batch.even[batch.which] & on_surface
-    if slides.any():
-        target[slides] = clean[slides][assign(last[slides], clean[slides], 0.6 * scale[slides])]
-    near = neighbours.closest(clean, last)
+    clean, normals, on_surface = batch.clean, batch.normals, batch.normals.any(1)
+    target, near = targets(trace.points[-1], clean, batch.even & on_surface, _SPACING * trace.scale)
     steps = torch.cat([trace.taken[:-1], trace.at_exit(trace.taken)[None]])
     slopes = steps - steps.detach()
 
-    def squared_error(truth: Array, part: Callable[[Tensor], Tensor]) -> Tensor:
-        squared = part(_single((points[1:] - truth) / scale[:, None]) + slopes).square()
+    def squared_error(truth: Tensor, part: Callable[[Tensor], Tensor]) -> Tensor:
+        squared = part(trace.in_scale(trace.points - truth) + slopes).square()
         if taught is not None:
-            shared = part(_single(_TAUGHT * (taught - truth) / scale[:, None]))
-            squared = squared - 2 * shared * part(slopes)
+            squared = squared - 2 * _TAUGHT * part(trace.in_scale(taught - truth)) * part(slopes)
         return squared.sum(2)
 
-    across = _single(normals[near])
-    left = batch.rms(squared_error(clean[near], lambda x: (x * across).sum(-1, keepdim=True)))
-    given = batch.rms(_single(np.einsum("ij,ij->i", points[0] - clean, normals) / scale).square())
+    across = normals[near]
+    left = mean.rms(squared_error(clean[near], lambda x: (x * across).sum(-1, keepdim=True)))
+    given = mean.rms((trace.in_scale(batch.noisy - clean) * normals).sum(1).square())
 
-    volume = batch.mean @ ~on_surface
-    errors = batch.rms(squared_error(target, lambda x: x))
-    errors = errors * _single(np.where(batch.even, 1, 0.5 + volume))
+    volume = mean(~on_surface)
+    errors = mean.rms(squared_error(clean[target], lambda x: x))
+    errors = errors * torch.where(mean(batch.even) > 0.5, 1, 0.5 + volume)
     errors = errors + _SURFACE * left + _HARM * (left - 0.75 * given - 0.01).relu()
-    level = batch.mean @ (batch.truth.noise / scale) + 0.3 * volume + 0.03
-    by_stage = torch.full((len(steps),), _EARLY)
-    by_stage[network.FIRST_EXIT : network.FIRST_EXIT + halts], by_stage[-1] = _FIRST_EXIT, 1
-    return by_stage @ errors @ _single(level**_NOISE_POWER / len(level)), left[-1] / given
+    level = mean(batch.noise / trace.scale) + 0.3 * volume + 0.03
+    *early, last = (errors * level**_NOISE_POWER * mean.shares).sum(1)
+    for stage, error in enumerate(early):
+        last = last + error * (_FIRST_EXIT if halts and stage == network.FIRST_EXIT else _EARLY)
+    return last, left[-1] / given
 
 
-def _halting_loss(batch: _Batch, trace: _Trace, left: Tensor) -> Tensor:
+def _halting_loss(batch: Batch, trace: _Trace, left: Tensor) -> Tensor:
     """Cross-entropy against what halting would have cost each point that went on.
 
     A move m that is forgone raises the share of the noise s that is `left` [crops] by about
@@ -190,14 +154,13 @@ def _halting_loss(batch: _Batch, trace: _Trace, left: Tensor) -> Tensor:
     exits, later = slice(network.FIRST_EXIT, -1), slice(network.FIRST_EXIT + 1, None)
     with torch.no_grad():
         moves = (trace.taken.flip(0).cumsum(0).flip(0) - trace.taken + trace.steps)[later]
-        normals = _single(batch.truth.normals)
-        across = (moves * normals).sum(2).square()
-        along = moves.square().sum(2) * normals.square().sum(1) - across
-        along *= _single(np.where(batch.even[batch.which], *_ALONG))
-        noise = batch.truth.noise / trace.scale + 0.008
-        weight = np.maximum(noise / _HEAVY_NOISE, 1) ** 2
-        weight[np.isin(batch.truth.context["sensor"], _THOROUGH)] *= _THOROUGH_GAIN
-        cost = (across + along) * _single(weight / noise**2) / left.clamp(0.1, 1)[batch.which]
+        across = (moves * batch.normals).sum(2).square()
+        along = moves.square().sum(2) * batch.normals.square().sum(1) - across
+        along *= _ALONG[1] + (_ALONG[0] - _ALONG[1]) * batch.even
+        noise = batch.noise / trace.scale + 0.008
+        thorough = torch.stack([batch.rays[:, 3] == kind.value for kind in _THOROUGH]).any(0)
+        weight = (noise / _HEAVY_NOISE).clamp(min=1).square() * (1 + (_THOROUGH_GAIN - 1) * thorough)
+        cost = (across + along) * weight / noise.square() / left.clamp(0.1, 1)[batch.which]
         now, final = (
             _logits(x).sigmoid() for x in (trace.outputs[exits], trace.at_exit(trace.outputs))
         )
@@ -208,17 +171,16 @@ def _halting_loss(batch: _Batch, trace: _Trace, left: Tensor) -> Tensor:
     return _HALTING * (wrong * (trace.shares[later] > 0)).sum() / len(trace.scale)
 
 
-def _logits(outputs: Tensor) -> Tensor:
+def _logits(found: Tensor) -> Tensor:
     """[..., 2]: of being an outlier, and of lying in a volume."""
-    return outputs[..., [network.OUTLIER_CHANNEL, network.VOLUME_CHANNEL]] - network.LOGIT_SHIFT
+    return found[..., outputs.OUTLIER_CHANNEL : outputs.VOLUME_CHANNEL + 1] - outputs.LOGIT_SHIFT
 
 
-def _label_loss(truth: Crop, scalars: Tensor, scale: Array) -> Tensor:
+def _label_loss(batch: Batch, found: Tensor, scale: Tensor) -> Tensor:
     """Huber's loss on the log noise, and cross-entropy for being an outlier or in a volume."""
-    level = _single(np.log(truth.noise / scale + network.NOISE_FLOOR) + network.NOISE_SHIFT)
-    noise = functional.smooth_l1_loss(scalars[:, network.NOISE_CHANNEL], level, beta=0.3)
-    labels = _single(np.column_stack([truth.outlier, truth.in_volume]))
+    level = (batch.noise / scale + outputs.NOISE_FLOOR).log() + outputs.NOISE_SHIFT
+    noise = functional.smooth_l1_loss(found[:, outputs.NOISE_CHANNEL], level, beta=0.3)
     wrong = functional.binary_cross_entropy_with_logits(
-        _logits(scalars), labels, reduction="none"
+        _logits(found), batch.labels, reduction="none"
     ).mean(0)
     return _NOISE * noise + _OUTLIER * wrong[0] + _VOLUME * wrong[1]

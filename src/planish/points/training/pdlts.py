@@ -17,7 +17,7 @@ from planish.points.pdlts.model import PdltsModel
 from planish.points.pdlts.sizes import PUBLISHED, random_weights
 from planish.points.training.crop import Crop
 from planish.points.training.crops import Crops
-from planish.points.training.loss import assign
+from planish.points.training.targets import assign
 from planish.points.training.recipe import Recipe
 
 _STAGED = 5.3  # each of Heavy's modules but the last aims to divide the noise by this

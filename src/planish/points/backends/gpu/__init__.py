@@ -1,0 +1,1 @@
+"""Triton kernels, for the steps that PyTorch's own operations would take too long over."""

@@ -1,0 +1,91 @@
+"""The point network's gradients on a GPU.
+
+The weights and their optimiser stay on the CPU, since they are small. The device works on the next
+gradient while the optimiser takes the last, so each is one step old.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from planish.geometry.kernels.order import distinct
+from planish.points.backends.devices import backend_for
+from planish.points.backends.tensors import TensorBackend
+from planish.points.model import network
+from planish.points.training import targets
+from planish.points.training.batch import Batch
+from planish.points.training.crops import Crops
+from planish.points.training.graph import GraphLearner
+from planish.points.training.replay import MOST_CROPS, PACK, Replay
+
+
+def _pack(learner: GraphLearner, crops: Crops, number: int) -> Batch:
+    rng, drawn, points = np.random.default_rng([learner.recipe.seed, number]), [], 0
+    while points < PACK:
+        crop = learner.draw(crops, rng)
+        drawn.append(crop := crop.take(distinct(crop.noisy)[0]))
+        points += len(crop.noisy)
+    return learner.batch(drawn, rng, PACK)
+
+
+class Pipeline:
+    def __init__(self, learner: GraphLearner, crops: Crops, processes: int, device: str) -> None:
+        recipe, self._learner, self._ops = learner.recipe, learner, backend_for(device)
+        self._packs = -(-recipe.batch * recipe.crop // PACK)
+        self.replay = Replay(partial(_pack, learner, crops), self._packs, processes, device)
+        size = sum(parameter.numel() for parameter in learner.parameters)
+        self._weights = torch.zeros(size, device=device, requires_grad=True)
+        self._sent, self._received = (
+            torch.zeros(n, pin_memory=device == "cuda") for n in (size, size + 1)
+        )
+        self._pending: Tensor | None = None  # the weights at which the device is working
+        self._launch = None
+
+    def gradients_at(self, step: int) -> tuple[float, list[Tensor]]:
+        if self._pending is None:
+            self._start(step)
+        if self._weights.is_cuda:
+            torch.cuda.synchronize()
+        weights, result = self._pending, self._received.clone()
+        self._start(step + 1)
+        gradients = torch.autograd.grad(weights, self._learner.parameters, result[1:])
+        return float(result[0]), list(gradients)
+
+    def _start(self, step: int) -> None:
+        self.replay.choose(np.random.default_rng([self._learner.recipe.seed, step]))
+        weights = network.with_rotations(self._learner.weights, torch)
+        self._pending = torch.cat([weight.flatten() for weight in weights.values()])
+        self._weights.detach().copy_(self._sent.copy_(self._pending.detach()), non_blocking=True)
+        if self._launch is None:
+            self._launch = self._captured()
+        self._received.copy_(self._launch(), non_blocking=True)
+
+    def _loss_and_gradient(self) -> Tensor:
+        weights = self._ops.unpacked(self._weights, self._learner.weights)
+        plain = type(self._ops) is TensorBackend
+        match, crops = targets.by_kernels if plain else targets.by_triton, self._packs * MOST_CROPS
+        loss = self._learner.loss_on(self._ops, match, weights, self.replay.batch(), crops, False)
+        return torch.cat([loss.detach()[None], *torch.autograd.grad(loss, self._weights)])
+
+    def _captured(self) -> Any:
+        if type(self._ops) is TensorBackend or not self._weights.is_cuda:
+            return self._loss_and_gradient
+        side = torch.cuda.Stream()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            for _ in range(2):
+                self._loss_and_gradient()
+        torch.cuda.current_stream().wait_stream(side)
+        graph = torch.cuda.CUDAGraph()
+        try:
+            with torch.cuda.graph(graph):
+                out = self._loss_and_gradient()
+        except RuntimeError as error:
+            print("NO GRAPH", error, flush=True)
+            return self._loss_and_gradient
+        return lambda: graph.replay() or out
