@@ -13,11 +13,9 @@ from planish.core.arrays import Array, lengths, unit
 from planish.core.errors import InputError
 from planish.geometry.cloud import Cloud, check_vertex_indices, triangles
 from planish.geometry.kernels.poisson_disk import throw_darts
-from planish.geometry.neighbours import nearest
 
 _OVERSAMPLING = 12  # candidates drawn for each point kept
 _DISK_RADIUS = 0.77  # in units of sqrt(area per point): keeps one candidate in `_OVERSAMPLING`
-_DISK_NEIGHBOURS = 64  # more than the candidates that lie within that radius
 
 
 @dataclass
@@ -91,7 +89,7 @@ class Mesh:
         """A Poisson-disk sampling of about `count` points, and the face of each."""
         points, faces = self.sample(_OVERSAMPLING * count, rng)
         radius = _DISK_RADIUS * np.sqrt(self.areas.sum() / count)
-        accepted = throw_darts(points, nearest(points, _DISK_NEIGHBOURS)[0], radius)
+        accepted = throw_darts(points, radius)
         return points[accepted], faces[accepted]
 
 
