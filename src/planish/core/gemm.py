@@ -47,7 +47,9 @@ def tile(rows: int, vectors: int) -> Any:
                 return builder.gep(pointer, [builder.mul(step, step.type(steps))])
 
             def vector(pointer: Any, index: int) -> Any:
-                return builder.gep(builder.bitcast(pointer, _FLOATS.as_pointer()), [row.type(index)])
+                return builder.gep(
+                    builder.bitcast(pointer, _FLOATS.as_pointer()), [row.type(index)]
+                )
 
             def in_rows(index: int) -> tuple[list[Any], Any]:
                 """Pointers to the tile's rows of that matrix, and the rest of its steps."""
@@ -81,10 +83,14 @@ def tile(rows: int, vectors: int) -> Any:
                         own = builder.gep(data(units[0], of_x), [builder.add(row, row.type(r))])
                         unit = broadcast(builder, builder.fmul(builder.load(own), of_w))
                     value = builder.fmul(builder.sitofp(value, _FLOATS), unit, flags=_FUSED)
-                value = builder.fadd(value, builder.load(vector(start[r], v), align=4), flags=_FUSED)
+                value = builder.fadd(
+                    value, builder.load(vector(start[r], v), align=4), flags=_FUSED
+                )
                 value = builder.select(builder.fcmp_ordered(">", lowest, value), lowest, value)
                 builder.store(value, vector(out[r], v), align=4)
 
-        return types.void(types.UniTuple(types.intp, 2), types.intp, matrices, types.float32, units), generate
+        return types.void(
+            types.UniTuple(types.intp, 2), types.intp, matrices, types.float32, units
+        ), generate
 
     return function

@@ -312,7 +312,9 @@ def prefetch(_: Any, address: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         line = builder.inttoptr(args[0], ir.IntType(8).as_pointer())
-        call_intrinsic(builder, "llvm.prefetch", ir.VoidType(), line, _FOR_READING, _LOCALITY, _DATA_CACHE)
+        call_intrinsic(
+            builder, "llvm.prefetch", ir.VoidType(), line, _FOR_READING, _LOCALITY, _DATA_CACHE
+        )
 
     return types.void(types.intp), generate
 
@@ -457,7 +459,9 @@ def _compress_eight(builder: Any, value: Any, mask: Any) -> Any:
     row = builder.gep(rows, [_bits(builder, mask)])
     words = ir.VectorType(_INT, 8)
     order = builder.zext(builder.load(row, align=1), words)
-    return call_intrinsic(builder, "llvm.x86.avx2.permd", words, builder.bitcast(value, words), order)
+    return call_intrinsic(
+        builder, "llvm.x86.avx2.permd", words, builder.bitcast(value, words), order
+    )
 
 
 @intrinsic

@@ -11,7 +11,7 @@ import numpy as np
 from planish.core.arrays import Array
 from planish.core.errors import InputError
 from planish.core.progress import Progress, check_progress, no_progress
-from planish.core.threads import thread_count
+from planish.core.threads import ThreadPool, thread_count
 from planish.geometry.cloud import Cloud, Origin, as_points
 from planish.io.frame import Frame, frame_of
 from planish.io.history import as_line
@@ -59,7 +59,15 @@ def denoise(
     moves = estimates_of(cloud, frame, model, options, threads, progress, Wanted())["move"]
     # Rounding to a file's grid must not carry a point past its limit.
     steps = cloud.origin.steps if cloud.origin and options.longest is not None else None
-    result = rebuild(cloud.xyz + allowed(cloud.xyz, moves, frame, options, steps))
+    moved = np.empty(cloud.xyz.shape)
+
+    def add(rows: slice) -> None:
+        points = cloud.xyz[rows]
+        np.add(points, allowed(points, moves[rows], frame, options, steps), out=moved[rows])
+
+    with ThreadPool(thread_count(threads)) as pool:
+        pool.map_blocks(add, len(moved))
+    result = rebuild(moved)
     if isinstance(result, Cloud):
         origin, run = result.origin or Origin(), as_line(provenance(model, asked))
         result.origin = replace(origin, history=[*origin.history, run])

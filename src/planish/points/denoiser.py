@@ -11,9 +11,12 @@ from planish.core.arrays import Array
 from planish.core.storage import Stored
 from planish.core.threads import ThreadPool
 from planish.geometry.kernels.order import in_order
+from planish.points.backends import devices
 from planish.points.backends.fused import KernelBackend
 from planish.points.model import network
 from planish.points.model.graph import Scan
+
+_WORTH_A_GPU = 20_000_000  # points times layers, for each thread: about ten seconds
 
 
 @dataclass
@@ -21,6 +24,7 @@ class GraphModel:
     kind: ClassVar = "points.graph"
     whole: ClassVar = 600_000
     tile: ClassVar = 500_000
+    moves_points: ClassVar = True
     finds_outliers: ClassVar = True
 
     architecture: network.Architecture
@@ -28,12 +32,24 @@ class GraphModel:
     device: str | None = None  # where PyTorch runs it, in place of the kernels
     prior: Array | None = None  # from a `PriorHistogram`, if the architecture is informed
     first_pass: "GraphModel | None" = None  # another network, which then runs without a prior
-    name: str | None = None  # if it is a shipped one
+    name: str = "custom"
+    automatic: bool = True  # whether a large cloud may take it to a GPU
 
     @property
     def hops(self) -> int:
         """Past these, a point's influence is about a thousandth of the spacing."""
         return max(8, 3 + sum(self.architecture.layers) // 2)
+
+    @property
+    def at_once(self) -> int:
+        return devices.tiles_at_once() if self.device == "cuda" else 1
+
+    def placed(self, points: int, threads: int) -> "GraphModel":
+        """On a GPU, if it may choose and that many `points` repay the seconds of starting one."""
+        work = points * sum(self.architecture.layers) / threads
+        if self.automatic and not self.device and work > _WORTH_A_GPU and devices.has_fast_gpu():
+            return replace(self, device="cuda")
+        return self
 
     @classmethod
     def from_stored(cls, stored: Stored) -> "GraphModel":
@@ -74,9 +90,7 @@ class GraphModel:
     def _backend(self, pool: ThreadPool) -> tuple[network.Backend, network.Weights]:
         if self.device is None:
             return KernelBackend(pool), self._rotated
-        from planish.points.backends.devices import backend_for
-
-        ops = backend_for(self.device)
+        ops = devices.backend_for(self.device)
         flat = np.concatenate([weight.ravel() for weight in self._rotated.values()])
         return ops, ops.unpacked(ops.tensor(flat), self._rotated)
 

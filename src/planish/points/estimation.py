@@ -20,7 +20,6 @@ from planish.points.denoiser import GraphModel
 from planish.points.model.estimate import ESTIMATE, FEWEST, Adapter, Model
 from planish.points.model.prior import PriorHistogram
 from planish.points.model.sensors import Sensor
-from planish.points.planes import PlaneFit
 from planish.points.tiling.cloud import TiledCloud
 
 _HEAVY = 0.35  # spacings of noise, below which a second network gains nothing and loses relief
@@ -65,13 +64,13 @@ def estimate_cloud(
     first, *others = (each.capture for each in files)
     sensor = first.sensor if all(c.sensor == first.sensor for c in others) else Sensor.UNKNOWN
     find_outliers = wanted.outliers and model.finds_outliers
-    moves = not isinstance(model, PlaneFit)  # without them, most of what follows is needless
+    if isinstance(model, GraphModel) and cloud.workers.scheduler is None:
+        model = model.placed(len(cloud), cloud.workers.threads)
     if not any(wanted) and all(each.mesh and each.mesh.is_modelled for each in (first, *others)):
         model = _Still(model)
-    if moves and first.camera:
-        model = InDisparity(model, first.camera)
-    if moves and cloud.has_context:
-        model = ByClass(model, find_outliers, wanted.held_points)
+    if model.moves_points:
+        model = InDisparity(model, first.camera) if first.camera else model
+        model = ByClass(model, find_outliers, wanted.held_points) if cloud.has_context else model
 
     cloud.partition(model, frame.metric, progress)
     if cloud.has_enough:
@@ -80,17 +79,27 @@ def estimate_cloud(
     if not cloud.has_enough:
         return noise
 
-    if moves and noise is None and sensor in UNIFORM:
+    if model.moves_points:
+        noise = _limit_moves(cloud, files, sensor, noise)
+    if find_outliers and sensor not in (Sensor.SPINNING, Sensor.DEPTH_CAMERA):
+        _score_by_density(cloud, frame, any_ground=not model.moves_points)
+    for capture, start, stop in files:
+        if find_outliers and capture.stations is not None:
+            cloud.revise(partial(_score_by_rays, capture), start, stop)
+    return noise
+
+
+def _limit_moves(
+    cloud: TiledCloud, files: Sequence[CapturedRows], sensor: Sensor, noise: float | None
+) -> float | None:
+    """By the sensor's noise, which is returned, and by the faces of meshes."""
+    if noise is None and sensor in UNIFORM:
         noise = sensor_noise(sensor, cloud.map(partial(scatter, sensor), 0, len(cloud)))
     if noise is not None:
         cloud.revise(partial(bound_moves, noise), 0, len(cloud))
-    if find_outliers and sensor not in (Sensor.SPINNING, Sensor.DEPTH_CAMERA):
-        _score_by_density(cloud, frame, any_ground=not moves)
     for capture, start, stop in files:
-        if moves and capture.mesh:
+        if capture.mesh:
             cloud.revise(capture.mesh.revise, start, stop, size=stop - start)
-        if find_outliers and capture.stations is not None:
-            cloud.revise(partial(_score_by_rays, capture), start, stop)
     return noise
 
 

@@ -25,7 +25,7 @@ def load_model(model: ModelLike = None, device: str = "auto") -> Model:
     if device == "auto":
         return found
     if isinstance(found, GraphModel) and device == "cpu":
-        return replace(found, device=None)
+        return replace(found, device=None, automatic=False)
     require("torch", "train", "Running on a GPU")
     from planish.core.devices import torch_device
     from planish.points.pdlts.model import PdltsModel
@@ -33,11 +33,6 @@ def load_model(model: ModelLike = None, device: str = "auto") -> Model:
     if not isinstance(found, GraphModel | PdltsModel):
         raise ModelError(f"planish cannot move a {type(found).__name__} to another device")
     return replace(found, device=torch_device(device).type)
-
-
-def model_name(model: Model) -> str:
-    """A shipped model's name. A file's name is its owner's business."""
-    return (model.name if isinstance(model, GraphModel) else None) or "custom"
 
 
 def _found(model: str | os.PathLike[str] | None, device: str) -> Model:

@@ -16,10 +16,21 @@ from planish.core.jit import inline, kernel
 from planish.core.threads import ThreadPool
 from planish.geometry.kernels.order import in_order
 from planish.geometry.kernels.search import Bvh
+from planish.points.kernels.formulas import (
+    Values,
+    adjugate,
+    apply,
+    dot,
+    four_least,
+    normal_of,
+    sqrt,
+    square,
+    unit_trace,
+)
 from planish.points.model.estimate import ESTIMATE
 
 _NEIGHBOURS = 24
-_SQUARINGS = 5  # of the adjugate, each of which squares the error of its eigenvector
+_SQUARINGS = 3  # of the adjugate, each of which squares the error of its eigenvector
 _FINEST = 1e-4  # of the radius: the least residual that tells planes apart
 _SPARSE = 3  # times its neighbours' spacing, where a point off their plane is as likely an outlier
 _OFF_PLANE = 2  # likewise, as a distance from the plane
@@ -36,6 +47,8 @@ class PlaneFit:
     whole: ClassVar = 1_200_000
     tile: ClassVar = 1_000_000
     hops: ClassVar = 2
+    at_once: ClassVar = 1
+    moves_points: ClassVar = False
     finds_outliers: ClassVar = True
     checksum: ClassVar = hashlib.sha256(b"").hexdigest()  # it has no weights
 
@@ -72,7 +85,7 @@ def _fit(points: Array, found: Array, radius: Array, fits: Array, start: int, st
     """For those rows, the plane through the others among `found` [n, k], and the spacing."""
     for i in range(start, stop):
         count = x = y = z = xx = yy = zz = xy = xz = yz = 0.0
-        first = second = third = fourth = np.inf  # the least squared distances
+        least = np.inf, np.inf, np.inf, np.inf  # of the squared distances
         for j in found[i]:
             if j < 0 or j == i:
                 continue
@@ -80,19 +93,18 @@ def _fit(points: Array, found: Array, radius: Array, fits: Array, start: int, st
             count, x, y, z = count + 1, x + a, y + b, z + c
             xx, yy, zz = xx + a * a, yy + b * b, zz + c * c
             xy, xz, yz = xy + a * b, xz + a * c, yz + b * c
-            squared = a * a + b * b + c * c
-            fourth, third = min(fourth, max(third, squared)), min(third, max(second, squared))
-            second, first = min(second, max(first, squared)), min(first, squared)
+            least = four_least(least, a * a + b * b + c * c)
         share = 1 / max(count, 1.0)
         x, y, z = x * share, y * share, z * share
         xx, yy, zz = xx * share - x * x, yy * share - y * y, zz * share - z * z
         xy, xz, yz = xy * share - x * y, xz * share - x * z, yz * share - y * z
-        a, b, c = _least_eigenvector(xx, yy, zz, xy, xz, yz)
-        variance = a * a * xx + b * b * yy + c * c * zz + 2 * (a * b * xy + a * c * xz + b * c * yz)
+        covariance = xx, yy, zz, xy, xz, yz
+        normal = a, b, c = _least_eigenvector(covariance)
+        variance = dot(normal, apply(covariance, normal))
         fits[i, _NORMAL], fits[i, _NORMAL + 1], fits[i, _NORMAL + 2] = a, b, c
         fits[i, _HEIGHT] = -(a * x + b * y + c * z)
         fits[i, _RESIDUAL] = np.sqrt(max(variance, 0.0))
-        spacing = (np.sqrt(first) + np.sqrt(second) + np.sqrt(third) + np.sqrt(fourth)) / 4
+        spacing = (sqrt(least[0]) + sqrt(least[1]) + sqrt(least[2]) + sqrt(least[3])) / 4
         fits[i, _SPACING] = spacing if count >= 4 else radius[i]  # the others tie there
 
 
@@ -102,24 +114,14 @@ def _offset(points: Array, i: int, j: int) -> tuple[float, float, float]:
 
 
 @inline
-def _least_eigenvector(
-    xx: float, yy: float, zz: float, xy: float, xz: float, yz: float
-) -> tuple[float, float, float]:
-    """Of a covariance matrix, as the dominant one of its adjugate. A line gets any normal."""
-    scale = 1 / (xx + yy + zz + 1e-100)
-    xx, yy, zz = xx * scale + 1e-9, yy * scale + 1e-9, zz * scale + 1e-9
-    xy, xz, yz = xy * scale, xz * scale, yz * scale
-    a, b, c = yy * zz - yz * yz, xx * zz - xz * xz, xx * yy - xy * xy
-    d, e, f = xz * yz - xy * zz, xy * yz - xz * yy, xy * xz - xx * yz
+def _least_eigenvector(covariance: Values) -> Values:
+    """As the dominant one of the adjugate. A line gets any normal."""
+    xx, yy, zz, xy, xz, yz = covariance
+    floor = 1e-9 * (xx + yy + zz) + 1e-100
+    plane = unit_trace(adjugate(unit_trace((xx + floor, yy + floor, zz + floor, xy, xz, yz))))
     for _ in range(_SQUARINGS):
-        scale = 1 / (a + b + c) ** 2
-        diagonal = a * a + d * d + e * e, d * d + b * b + f * f, e * e + f * f + c * c
-        d, e, f = d * (a + b) + e * f, e * (a + c) + d * f, f * (b + c) + d * e
-        a, b, c = diagonal[0] * scale, diagonal[1] * scale, diagonal[2] * scale
-        d, e, f = d * scale, e * scale, f * scale
-    x, y, z = (a, d, e) if a >= max(b, c) else (d, b, f) if b >= c else (e, f, c)
-    scale = 1 / np.sqrt(x * x + y * y + z * z)
-    return x * scale, y * scale, z * scale
+        plane = unit_trace(square(plane))
+    return normal_of(plane)
 
 
 @kernel

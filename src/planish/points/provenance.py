@@ -3,10 +3,8 @@
 from typing import Any
 
 from planish import __version__
-from planish.points.loading import model_name
 from planish.points.model.estimate import Model
 from planish.points.options import Options
-from planish.points.planes import PlaneFit
 
 
 def provenance(model: Model, options: Options, together: int = 1) -> dict[str, Any]:
@@ -14,7 +12,7 @@ def provenance(model: Model, options: Options, together: int = 1) -> dict[str, A
     return {
         "software": "planish",
         "version": __version__,
-        "model": model.name if isinstance(model, PlaneFit) else model_name(model),
+        "model": model.name,
         "model_checksum": model.checksum,
         "options": options.deciding(),
         "together": together,

@@ -7,6 +7,7 @@ traversal, which gathers the points near any of them. The single nearest is foun
 branch and bound.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -59,16 +60,22 @@ def leaves_of(points: Array) -> Array:
     return leaves
 
 
+@dataclass
 class Bvh:
-    """The hierarchy over `size` points, given as `leaves_of`. It is fast in `spatial_order`."""
+    """The hierarchy over `size` points. It is fast if they are in `spatial_order`."""
 
-    def __init__(self, leaves: Array, size: int) -> None:
-        self.leaves, self.size = leaves, size
-        self._boxes, self._levels = boxes_around(leaves, size)
+    leaves: Array  # as `leaves_of` gives them
+    size: int
+    boxes: Array  # this and the next are as `boxes_around` gives them
+    levels: Array
+
+    @classmethod
+    def over(cls, leaves: Array, size: int) -> "Bvh":
+        return cls(leaves, size, *boxes_around(leaves, size))
 
     @classmethod
     def of(cls, points: Array) -> "Bvh":
-        return cls(leaves_of(points), len(points))
+        return cls.over(leaves_of(points), len(points))
 
     def points(self, rows: Array) -> Array:
         """The coordinates [r, 3] of those `rows` [r]."""
@@ -96,7 +103,7 @@ class Bvh:
     def search(self, queries: Array, own: Array, found: Array, radius: Array) -> None:
         """`nearest` on this thread, into `found` [q, k] and `radius` [q]."""
         rank = min(found.shape[1] + int(len(own) > 0 and own[0] >= 0), self.size - 1)
-        nodes = np.empty(len(self._levels) * (_MAX_NODES + LANES), np.int32)
+        nodes = np.empty(len(self.levels) * (_MAX_NODES + LANES), np.int32)
         near = np.zeros((_ROOM // LANES, 3, LANES))
         scratch = nodes, near, *np.empty((3, _ROOM), np.int32), *np.empty((2, _ROOM), np.float32)
         _k_nearest(*self._arrays, queries, own, rank, found, radius, scratch)
@@ -108,7 +115,7 @@ class Bvh:
 
     @property
     def _arrays(self) -> tuple[Array, Array, Array]:
-        return self.leaves, self._boxes, self._levels
+        return self.leaves, self.boxes, self.levels
 
 
 @inline

@@ -15,7 +15,7 @@ import lazrs
 import numpy as np
 
 from planish.core.arrays import Array
-from planish.core.spool import Spool
+from planish.core.spool import Spool, spool_in
 from planish.io.chunking import CHUNK, spans
 from planish.io.las.compression import compress
 from planish.io.las.container import COPC, COPC_HIERARCHY, EVLR_HEADER, LASZIP, LasContainer, Vlr
@@ -102,7 +102,7 @@ class _Octree:
         return np.dtype((np.void, self.dtype.itemsize))
 
     def _spool(self, folder: Path | None) -> Spool:
-        return Spool(self._opaque, folder)
+        return spool_in(folder, self._opaque)
 
     def _subtree(self, key: Key, points: Spool) -> Iterator[tuple[Key, Array]]:
         level, x, y, z = key

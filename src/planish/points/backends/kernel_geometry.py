@@ -45,7 +45,7 @@ class KernelGeometry:
 
     def connect(self, k: int, rows: Array, halted: int | None, checks: bool) -> Graph:
         graph, radius = self._empty_graph(k, rows, checks), np.empty(len(rows), np.float32)
-        tree = Bvh(self._leaves, len(self.points))
+        tree = Bvh.over(self._leaves, len(self.points))
         inputs = graph.scalar_inputs | graph.vector_inputs
         flat = {name: values.reshape(len(rows), -1) for name, values in inputs.items()}
         places = None  # each point's row in the graph, unless they are the same

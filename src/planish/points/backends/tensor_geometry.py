@@ -9,7 +9,16 @@ from torch import Tensor
 from planish.core.arrays import Array
 from planish.points.backends.rowwise import Table
 from planish.points.kernels import fits, outputs, priors, rays, residuals
-from planish.points.kernels.formulas import Value, Values, dot, maximum, minimum, normal_of, scaled, sqrt
+from planish.points.kernels.formulas import (
+    Value,
+    Values,
+    dot,
+    maximum,
+    minimum,
+    normal_of,
+    scaled,
+    sqrt,
+)
 from planish.points.model.estimate import ESTIMATE, Held
 from planish.points.model.graph import Graph, Scan
 

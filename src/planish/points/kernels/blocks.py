@@ -45,7 +45,11 @@ def lane_triple(block: Array, first: int, lane: int) -> Any:
 @inline
 def registers(array: Array, at: int, step: int) -> Any:
     """Three vectors of `REGISTER` lanes."""
-    return load_register(array, at), load_register(array, at + step), load_register(array, at + 2 * step)
+    return (
+        load_register(array, at),
+        load_register(array, at + step),
+        load_register(array, at + 2 * step),
+    )
 
 
 @inline

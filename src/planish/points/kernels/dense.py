@@ -15,7 +15,19 @@ import numpy as np
 from planish.core.arrays import Array, aligned
 from planish.core.gemm import tile
 from planish.core.jit import inline, kernel
-from planish.core.simd import AVX512, LANES, load, maximum, minimum, peek, poke, splat, store, store_rounded, total
+from planish.core.simd import (
+    AVX512,
+    LANES,
+    load,
+    maximum,
+    minimum,
+    peek,
+    poke,
+    splat,
+    store,
+    store_rounded,
+    total,
+)
 from planish.points.kernels.prefetching import fetch
 
 _NORM = 32_700  # of a row or column of 16-bit integers

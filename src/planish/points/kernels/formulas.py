@@ -2,9 +2,10 @@
 
 A formula is an `inline` function of such values, so Python can call it too. A vector in
 space is a tuple (x, y, z) of them, and a symmetric matrix a tuple (xx, yy, zz, xy, xz, yz). The
-first argument of an elementary function is never a plain number.
+first argument of an elementary function is a plain number only in a kernel that works on float64.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
@@ -19,17 +20,20 @@ Value: TypeAlias = Any  # a SIMD vector or a tensor
 Values: TypeAlias = Any  # a tuple of them
 
 
-def _in_kernels(counterpart: Any) -> Callable[[F], F]:
-    """Kernels run `counterpart` in place of the decorated function."""
+def _in_kernels(on_vectors: Any, on_numbers: Any = None) -> Callable[[F], F]:
+    """Kernels run one of these in place of the decorated function, by its first argument."""
+
+    def choose(first: Any, *_: Any) -> Any:
+        return on_vectors if isinstance(first, simd.Vector) else on_numbers
 
     def register(function: F) -> F:
-        overload(function, {"forceinline": True}, strict=False)(lambda *_: counterpart)
+        overload(function, {"forceinline": True}, strict=False)(choose)
         return function
 
     return register
 
 
-@_in_kernels(lambda x: simd.sqrt(x))
+@_in_kernels(lambda x: simd.sqrt(x), lambda x: math.sqrt(x))
 def sqrt(x: Value) -> Value:
     return x.sqrt()
 
@@ -49,27 +53,27 @@ def tanh(x: Value) -> Value:
     return x.tanh()
 
 
-@_in_kernels(lambda x, y: simd.maximum(x, y))
+@_in_kernels(lambda x, y: simd.maximum(x, y), lambda x, y: max(x, y))
 def maximum(x: Value, y: Value) -> Value:
     return x.clamp(min=y)
 
 
-@_in_kernels(lambda x, y: simd.minimum(x, y))
+@_in_kernels(lambda x, y: simd.minimum(x, y), lambda x, y: min(x, y))
 def minimum(x: Value, y: Value) -> Value:
     return x.clamp(max=y)
 
 
-@_in_kernels(lambda mask, x, y: simd.select(mask, x, y))
+@_in_kernels(lambda mask, x, y: simd.select(mask, x, y), lambda mask, x, y: x if mask else y)
 def where(mask: Value, x: Value, y: Value) -> Value:
     return x.where(mask, y)
 
 
-@_in_kernels(lambda x: simd.double(x))
+@_in_kernels(lambda x: simd.double(x), lambda x: x)
 def _double(x: Value) -> Value:
     return x.double()
 
 
-@_in_kernels(lambda x: simd.single(x))
+@_in_kernels(lambda x: simd.single(x), lambda x: x)
 def _single(x: Value) -> Value:
     return x.float()
 
@@ -89,7 +93,12 @@ def tent(x: Value, peak: float, width: float) -> Value:
 def four_least(least: Values, new: Value) -> Values:
     """The four `least` values so far, in rising order, with one more taken into account."""
     a, b, c, d = least
-    return minimum(a, new), minimum(b, maximum(a, new)), minimum(c, maximum(b, new)), minimum(d, maximum(c, new))
+    return (
+        minimum(a, new),
+        minimum(b, maximum(a, new)),
+        minimum(c, maximum(b, new)),
+        minimum(d, maximum(c, new)),
+    )
 
 
 @inline

@@ -9,7 +9,15 @@ import numpy as np
 
 from planish.core.arrays import Array
 from planish.core.jit import inline, kernel
-from planish.core.simd import LANES, REGISTER, add_each, gather_rows, load_register, store, zeros_like
+from planish.core.simd import (
+    LANES,
+    REGISTER,
+    add_each,
+    gather_rows,
+    load_register,
+    store,
+    zeros_like,
+)
 from planish.points.kernels import blocks
 from planish.points.kernels.fits import EDGE_ROWS, OFFSET, OWN
 from planish.points.kernels.formulas import (
@@ -142,7 +150,10 @@ def describe(
             for n in range(0, k, REGISTER):
                 at = (first + lane) * EDGE_ROWS * k + n
                 d = blocks.registers(edges, at + OFFSET * k, k)
-                u, v = dot(d, blocks.lane_triple(block, 3, lane)), dot(d, blocks.lane_triple(block, 6, lane))
+                u, v = (
+                    dot(d, blocks.lane_triple(block, 3, lane)),
+                    dot(d, blocks.lane_triple(block, 6, lane)),
+                )
                 height = load_register(block, _HEIGHTS * LANES + n)
                 summed = add_each(summed, terms(load_register(edges, at), u, v, height))
             blocks.set_partial_sums(sums, 0, lane, summed)

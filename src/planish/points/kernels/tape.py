@@ -122,7 +122,9 @@ class Tape:
                     places[id(x)] = _SCRATCH, _BYTES * scratch, 0, 0, size
                     scratch += size * _AT_ONCE
             unused = [(_ABSOLUTE, 0, 0, 0, 0)] * (_OPERANDS - len(operands))
-            table.append([(code.value, width, 0, 0, 0), *(places[id(x)] for x in operands), *unused])
+            table.append(
+                [(code.value, width, 0, 0, 0), *(places[id(x)] for x in operands), *unused]
+            )
         joined = np.concatenate(constants, out=aligned(constant_size))
         return np.array(table, np.int64), joined, scratch, arrays
 
@@ -176,7 +178,14 @@ def _part(steps: Array, origins: Any, step: int, operand: int, first: int, count
 
 @kernel
 def _run(
-    steps: Array, origins: Any, neighbours: Array, geometry: Array, cursor: Array, threads: int, wanted: Any, room: Any
+    steps: Array,
+    origins: Any,
+    neighbours: Array,
+    geometry: Array,
+    cursor: Array,
+    threads: int,
+    wanted: Any,
+    room: Any,
 ) -> None:
     """Each of the `threads` claims runs of rows at the `cursor`, as in OpenMP's guided schedule."""
     rows, first, stop, queue = len(neighbours), 0, 0, room[0]

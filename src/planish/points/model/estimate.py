@@ -54,6 +54,10 @@ class Model(Protocol):
     """A point-cloud denoiser."""
 
     @property
+    def name(self) -> str:
+        """A shipped model's, or "custom". A file's name is its owner's business."""
+
+    @property
     def whole(self) -> int:
         """The most points to run at once. A larger cloud is cut into tiles."""
 
@@ -64,6 +68,13 @@ class Model(Protocol):
     @property
     def hops(self) -> int:
         """How many steps from neighbour to neighbour a tile must see past its border."""
+
+    @property
+    def at_once(self) -> int:
+        """How many tiles it should be given at the same time."""
+
+    @property
+    def moves_points(self) -> bool: ...
 
     @property
     def finds_outliers(self) -> bool: ...
@@ -82,8 +93,11 @@ class Adapter:
 
     model: Model
 
+    name = property(lambda self: self.model.name)
     whole = property(lambda self: self.model.whole)
     tile = property(lambda self: self.model.tile)
     hops = property(lambda self: self.model.hops)
+    at_once = property(lambda self: self.model.at_once)
+    moves_points = property(lambda self: self.model.moves_points)
     finds_outliers = property(lambda self: self.model.finds_outliers)
     checksum = property(lambda self: self.model.checksum)

@@ -20,10 +20,13 @@ from planish.points.pdlts import network, patches
 @dataclass
 class PdltsModel:
     kind: ClassVar = "points.pdlts"
+    name: ClassVar = "custom"
     # Each tile gets its own unit sphere, which brings its spacing near that of the training data.
     whole: ClassVar = 65_536
     tile: ClassVar = 10_000
     hops: ClassVar = 4
+    at_once: ClassVar = 1
+    moves_points: ClassVar = True
     finds_outliers: ClassVar = False
 
     weights: dict[str, Tensor]

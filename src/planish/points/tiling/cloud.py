@@ -15,7 +15,7 @@ from planish.core.allocator import release_freed_memory
 from planish.core.arrays import Array
 from planish.core.errors import InputError
 from planish.core.progress import Progress, no_progress
-from planish.core.spool import XYZ, Runs, Spool
+from planish.core.spool import XYZ, Runs, Spool, spool_in
 from planish.core.threads import ThreadPool, ahead, in_parallel
 from planish.geometry.kernels.order import distinct
 from planish.geometry.sampling import StreamSample
@@ -71,7 +71,7 @@ class TiledCloud(ExitStack):
         self._progress: Progress = no_progress
 
     def _spool(self, dtype: DTypeLike) -> Spool:
-        return self.enter_context(closing(Spool(dtype, self._folder)))
+        return self.enter_context(closing(spool_in(self._folder, dtype)))
 
     def __len__(self) -> int:
         return self._points.size
@@ -135,6 +135,8 @@ class TiledCloud(ExitStack):
         self._progress = progress
         partition = self._partition(model, metric)
         grouped = self._spool(XYZ), self._spool(CONTEXT)
+        for spool in (*grouped, self._order, self._estimates):
+            spool.reserve(len(self))
         with closing(grouped[0]), closing(grouped[1]):
             borders = self._group(partition, metric, grouped)
             filled = np.flatnonzero(np.diff(borders).any(0))
@@ -217,7 +219,9 @@ class TiledCloud(ExitStack):
                 yield tile, places, cell
                 self._progress("sorting", done := done + len(places), len(self))
 
-        return SingleTile(gathered(0)) if len(cells) == 1 else TileIndex(self._spool, ready())
+        if len(cells) == 1:
+            return SingleTile(gathered(0))
+        return TileIndex(self._spool, len(self), ready())
 
     def _partition(self, model: Model, metric: Callable[[Array], Array]) -> Partition:
         """A k-d partition, from the sample. One tile if the model takes the cloud whole."""
@@ -271,7 +275,7 @@ class TiledCloud(ExitStack):
         list(self.in_parallel(revise, _spans(start, stop, size), most=_AT_ONCE // 2))
 
     def read(self, start: int, stop: int) -> tuple[Array, Array]:
-        """Those rows as they were added, and their estimates."""
+        """Those rows as they were added, and their estimates. Only a revision may change them."""
         return self._points.read(start, stop), self._estimates.read(start, stop)
 
     def map(

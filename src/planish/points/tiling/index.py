@@ -1,7 +1,6 @@
 """The distinct points of all tiles under one search tree, which gives each tile its overlap."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -42,44 +41,50 @@ def prepared(tile: Tile) -> tuple[Tile, Array]:
     return tile.take(firsts.take(order)), ranks.take(places)
 
 
-class _SpooledBvh(Bvh):
-    """The tree over spooled `leaves`, with its boxes spooled too, so that neither fills memory."""
-
-    def __init__(self, leaves: Spool, size: int, boxes: Spool) -> None:
-        self.size, self._spools, corners = size, (leaves, boxes), []
-        for start in range(0, leaves.size, _LEAVES_AT_ONCE):
-            part = leaves.read(start, min(start + _LEAVES_AT_ONCE, leaves.size))
-            nodes, levels = boxes_around(part, size - start * LANES)
-            boxes.append(lowest := nodes[: levels[1]])
-            corners.append(np.stack([lowest[:, :3].min(2), lowest[:, 3:].max(2)], axis=2))
-        # The levels above are a tree over those nodes' corners.
-        nodes, levels = boxes_around(np.concatenate(corners), 2 * boxes.size)
-        self._levels = np.append(0, boxes.size + levels)
-        boxes.append(nodes)
-
-    @contextmanager
-    def mapped(self) -> Iterator[Bvh]:
-        """It can be searched within the block, whose end lets go of the pages that were touched."""
-        self.leaves, self._boxes = (spool.view() for spool in self._spools)
-        yield self
-        del self.leaves, self._boxes
+def _spool_boxes(leaves: Spool, size: int, boxes: Spool) -> Array:
+    """`boxes_around` in parts, so that neither spool fills memory. Returns the levels."""
+    corners = []
+    for start in range(0, leaves.size, _LEAVES_AT_ONCE):
+        part = leaves.read(start, min(start + _LEAVES_AT_ONCE, leaves.size))
+        nodes, levels = boxes_around(part, size - start * LANES)
+        boxes.append(lowest := nodes[: levels[1]])
+        corners.append(np.stack([lowest[:, :3].min(2), lowest[:, 3:].max(2)], axis=2))
+    # The levels above are a tree over those nodes' corners.
+    nodes, levels = boxes_around(np.concatenate(corners), 2 * boxes.size)
+    levels = np.append(0, boxes.size + levels)
+    boxes.append(nodes)
+    return levels
 
 
 class TileIndex:
     """Tiles one after another, as the leaves of one bounding volume hierarchy."""
 
     def __init__(
-        self, spool: Callable[[DTypeLike], Spool], tiles: Iterable[tuple[Tile, Array, Array]]
+        self,
+        spool: Callable[[DTypeLike], Spool],
+        most: int,
+        tiles: Iterable[tuple[Tile, Array, Array]],
     ) -> None:
-        """Each of `tiles` is what `prepared` gives, and the corners of the space that it fills."""
+        """Each of `tiles` is what `prepared` gives, and the corners of the space that it fills.
+
+        They have at `most` that many points in all.
+        """
         self._leaves, self._places = spool((np.float64, (3, LANES))), spool(np.int32)
         self._contexts = spool(CONTEXT)  # in the order of the leaves
+        self._leaves.reserve(most // LANES + 1)
+        self._places.reserve(most)
+        self._contexts.reserve(most)
         self._unfinished = np.empty((0, 3))  # the points of the last leaf
         self._starts, self._added = [0], [0]  # of each tile: distinct points, and points as added
         self._cells: list[Array] = []
         for tile in tiles:
             self._add(*tile)
-        self._tree = _SpooledBvh(self._leaves, self.size, spool((np.float64, (6, LANES))))
+        self._boxes = spool((np.float64, (6, LANES)))
+        self._levels = _spool_boxes(self._leaves, self.size, self._boxes)
+
+    def _tree(self) -> Bvh:
+        """Dropping it lets go of the pages that its searches touched."""
+        return Bvh(self._leaves.view(), self.size, self._boxes.view(), self._levels)
 
     @property
     def size(self) -> int:
@@ -108,12 +113,12 @@ class TileIndex:
         """
 
         def grown(start: int, stop: int, cell: Array) -> Tile:
-            with self._tree.mapped() as tree:
-                leaves = tree.leaves[start // LANES : -(-stop // LANES)]
-                own = leaves.transpose(0, 2, 1).reshape(-1, 3)[start % LANES :][: stop - start]
-                frontier = start + _near_border(own, cell, first=-start % _RUN)
-                overlap = _overlap(tree, frontier, range(start, stop), hops, most, pool)
-                points = np.concatenate([own, tree.points(overlap)])
+            tree = self._tree()
+            leaves = tree.leaves[start // LANES : -(-stop // LANES)]
+            own = leaves.transpose(0, 2, 1).reshape(-1, 3)[start % LANES :][: stop - start]
+            frontier = start + _near_border(own, cell, first=-start % _RUN)
+            overlap = _overlap(tree, frontier, range(start, stop), hops, most, pool)
+            points = np.concatenate([own, tree.points(overlap)])
             rows = np.concatenate([np.arange(start, stop), overlap])
             return Tile(points, self._contexts.view().take(rows) if self._contexts.size else None)
 
@@ -121,10 +126,7 @@ class TileIndex:
 
     def spacing(self, pool: ThreadPool) -> float:
         """The median distance to the nearest other point."""
-        gaps = []
-        for start, stop in pairwise(self._starts):
-            with self._tree.mapped() as tree:
-                gaps.append(_gaps(tree, start, stop, pool))
+        gaps = [_gaps(self._tree(), *rows, pool) for rows in pairwise(self._starts)]
         return float(np.median(np.concatenate(gaps)))
 
     def places(self, tile: int) -> Array:

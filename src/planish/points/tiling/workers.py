@@ -10,6 +10,7 @@ import numpy as np
 
 from planish.core.arrays import Array
 from planish.core.errors import InputError, PlanishError, require
+from planish.core.threads import in_parallel
 from planish.points.model.estimate import Model
 from planish.points.tiling.index import Tile
 
@@ -27,9 +28,14 @@ class Workers:
 
     def estimate(self, model: Model, tiles: Iterable[Tile]) -> Iterator[tuple[Array, Array]]:
         """Each tile's points in turn, with their estimates."""
-        if self.scheduler is None:
-            return ((tile.points, _job(model, *tile, self.threads)) for tile in tiles)
-        return _on_cluster(self.scheduler, model, tiles)
+
+        def here(tile: Tile) -> tuple[Array, Array]:
+            return tile.points, _job(model, *tile, self.threads)
+
+        if self.scheduler is not None:
+            return _on_cluster(self.scheduler, model, tiles)
+        at_once = min(model.at_once, self.threads)
+        return map(here, tiles) if at_once == 1 else in_parallel(here, tiles, at_once)
 
 
 def _on_cluster(address: str, model: Model, tiles: Iterable[Tile]) -> Iterator[tuple[Array, Array]]:

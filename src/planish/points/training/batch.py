@@ -51,7 +51,15 @@ class Batch(NamedTuple):
         scan = Scan.of(truth.noisy, truth.context, priors[which])
         sides = 0 * truth.normals if scan.vertex_normals is None else scan.vertex_normals
         labels = np.column_stack([truth.outlier, truth.in_volume])
-        singles = truth.normals, truth.noise, labels, scan.rays, sides, scan.priors, thresholds[which]
+        singles = (
+            truth.normals,
+            truth.noise,
+            labels,
+            scan.rays,
+            sides,
+            scan.priors,
+            thresholds[which],
+        )
         even = np.array([crop.spacing is not None for crop in crops])[which]
         columns = truth.noisy, truth.clean, *(x.astype(np.float32) for x in singles), even, which
         return cls(*map(torch.from_numpy, columns))

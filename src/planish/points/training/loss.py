@@ -159,7 +159,9 @@ def _halting_loss(batch: Batch, trace: _Trace, left: Tensor) -> Tensor:
         along *= _ALONG[1] + (_ALONG[0] - _ALONG[1]) * batch.even
         noise = batch.noise / trace.scale + 0.008
         thorough = torch.stack([batch.rays[:, 3] == kind.value for kind in _THOROUGH]).any(0)
-        weight = (noise / _HEAVY_NOISE).clamp(min=1).square() * (1 + (_THOROUGH_GAIN - 1) * thorough)
+        weight = (noise / _HEAVY_NOISE).clamp(min=1).square() * (
+            1 + (_THOROUGH_GAIN - 1) * thorough
+        )
         cost = (across + along) * weight / noise.square() / left.clamp(0.1, 1)[batch.which]
         now, final = (
             _logits(x).sigmoid() for x in (trace.outputs[exits], trace.at_exit(trace.outputs))

@@ -17,8 +17,8 @@ from planish.points.pdlts.model import PdltsModel
 from planish.points.pdlts.sizes import PUBLISHED, random_weights
 from planish.points.training.crop import Crop
 from planish.points.training.crops import Crops
-from planish.points.training.targets import assign
 from planish.points.training.recipe import Recipe
+from planish.points.training.targets import assign
 
 _STAGED = 5.3  # each of Heavy's modules but the last aims to divide the noise by this
 _LEARNED = ("weight", "bias", "beta")

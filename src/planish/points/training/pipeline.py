@@ -4,8 +4,6 @@ The weights and their optimiser stay on the CPU, since they are small. The devic
 gradient while the optimiser takes the last, so each is one step old.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 

@@ -72,5 +72,3 @@ def resized(model: GraphModel, sizes: Mapping[str, Any], rng: np.random.Generato
         elif name.endswith(_OUTLETS):
             weight *= _FAINT
     return GraphModel(architecture, weights)
-
-
