@@ -20,13 +20,14 @@ def scan():
     return Scan(in_order(clean + noise * rays)[1])
 
 
-def stages(scan, threshold=None):
+def stages(scan, threshold=None, skip=True):
     model = planish.load_model()
-    return network.run(model.architecture, model.weights, scan, KernelBackend(), threshold)
+    weights = network.with_rotations(model.weights)
+    return network.run(model.architecture, weights, scan, KernelBackend(), threshold, skip)
 
 
-def last_points(scan, threshold):
-    return list(stages(scan, threshold))[-1].geometry.points
+def last_points(scan, threshold, skip=True):
+    return list(stages(scan, threshold, skip))[-1].geometry.points
 
 
 def test_each_point_leaves_once(scan):
@@ -60,6 +61,10 @@ def test_skipping_a_point_is_the_limit_of_a_small_share(scan):
     sizes = [len(list(stages(scan, each))[2].graph.rows) for each in (faint, none)]
     assert sizes == [len(half), (~half).sum() + 1]
     assert last_points(scan, faint) == pytest.approx(last_points(scan, none), abs=1e-4)
+
+
+def test_skipping_the_halted_points_changes_nothing(scan):
+    assert last_points(scan, None) == pytest.approx(last_points(scan, None, skip=False), abs=1e-6)
 
 
 def test_halting_costs_little_accuracy(scan):

@@ -14,17 +14,22 @@ torch = pytest.importorskip("torch")
 
 from planish.geometry.kernels.order import spatial_order  # noqa: E402
 from planish.learning.soap import Soap  # noqa: E402
-from planish.points.backends import tensors  # noqa: E402
+from planish.points.backends import devices, tensors  # noqa: E402
 from planish.points.training import (  # noqa: E402
     crops,
     loop,
+    pipeline,
+    replay,
 )
 from planish.points.training.backend import GradientBackend  # noqa: E402
-from planish.points.training.graph import random_weights  # noqa: E402
-from planish.points.training.loss import crop_loss  # noqa: E402
+from planish.points.training.batch import Batch  # noqa: E402
+from planish.points.training.graph import GraphLearner  # noqa: E402
 from planish.points.training.recipe import Recipe  # noqa: E402
 from planish.points.training.shapes import Shape  # noqa: E402
+from planish.points.training.sizes import random_weights, resized  # noqa: E402
+from planish.points.training.targets import by_kernels  # noqa: E402
 
+needs_gpu = pytest.mark.skipif(not devices.has_fast_gpu(), reason="needs a GPU and Triton")
 SMALL = {"neighbours": [32], "layers": [1], "scalars": 16, "edges": 16, "hidden": 16}
 INFORMED = SMALL | {"informed": True}
 COMPLETE = INFORMED | {"neighbours": [32, 16, 32], "layers": [1, 1, 1]}
@@ -46,6 +51,7 @@ def shapes():
 
 def last_moves(architecture, weights, ops):
     points = wavy(300)[spatial_order(wavy(300))]
+    weights = network.with_rotations(weights, np if isinstance(ops, KernelBackend) else torch)
     return list(network.run(architecture, weights, Scan(points), ops))[-1].move
 
 
@@ -60,18 +66,21 @@ def test_training_and_inference_run_the_same_network():
 
 def gradient_error(shapes, seed):
     """The largest relative difference in any weight's gradient between the two backends."""
-    architecture, rng = network.Architecture.of(COMPLETE), np.random.default_rng(seed)
-    start = random_weights(architecture, rng)
-    weights = {name: torch.tensor(weight, requires_grad=True) for name, weight in start.items()}
-    batch = [crops.Crops(shapes, 256).of_kind(kind, rng) for kind in ("cloud", "scan", "depth")]
-    priors = np.array([crop.prior(rng) for crop in batch])
+    learner = GraphLearner(Recipe(seed=seed, sizes=COMPLETE), None, "cpu", resumed=False)
+    rng, source = np.random.default_rng(seed), crops.Crops(shapes, 256)
+    drawn = [source.of_kind(kind, rng) for kind in ("cloud", "scan", "depth")]
+    priors = np.array([crop.prior(rng) for crop in drawn])
     priors["trust"] = 1
-    thresholds = np.array([-np.inf, -2, -2])  # a new network's logits are near -2
+    batch = Batch.of(drawn, priors, np.array([-np.inf, -2, -2]))  # new logits are near -2
+
+    def gradients(ops, skip):
+        weights = network.with_rotations(learner.weights, torch)
+        loss = learner.loss_on(ops, by_kernels, weights, batch, 3, skip)
+        return torch.autograd.grad(loss, learner.parameters)
+
     plain, fused = (
-        torch.autograd.grad(
-            crop_loss(architecture, weights, batch, ops, priors, thresholds), list(weights.values())
-        )
-        for ops in (tensors.TensorBackend("cpu"), GradientBackend())
+        gradients(tensors.TensorBackend("cpu"), False),
+        gradients(GradientBackend(), True),
     )
     return max((a - b).norm() / b.norm() for a, b in zip(plain, fused, strict=True))
 
@@ -79,6 +88,41 @@ def gradient_error(shapes, seed):
 def test_the_tensor_code_for_gpus_gives_the_kernels_gradients(shapes):
     """Rounding flips a rectifier in about every other batch. A fault would show in all of them."""
     assert any(gradient_error(shapes, seed) < 1e-3 for seed in range(8))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_the_pipeline_gives_the_gradient_of_the_step_before(shapes, device, monkeypatch):
+    """Without even clouds, whose auctions differ between devices."""
+    for module in (pipeline, replay):
+        monkeypatch.setattr(module, "PACK", 400)
+    monkeypatch.setattr(replay, "_KEPT", 3)
+    monkeypatch.setattr(crops, "MIX", {"scan": 1, "relief": 1})
+    recipe = Recipe(crop=200, batch=4, rate=1, sizes=SMALL)
+    learner = GraphLearner(recipe, None, device, resumed=False)
+    source = pipeline.Pipeline(learner, crops.Crops(shapes, 200), 1, device)
+    with source.replay:
+        first = source.gradients_at(0)[1]
+        batch = Batch._make(column.cpu() for column in source.replay.batch())
+        weights = network.with_rotations(learner.weights, torch)
+        loss = learner.loss_on(GradientBackend(), by_kernels, weights, batch, 128, True)
+        expected = torch.autograd.grad(loss, learner.parameters)
+        learner.step(first, 0)
+        value, found = source.gradients_at(1)
+    assert batch.which[:400].max() < batch.which[400:].min() and batch.noisy[400:, 1].min() > 1000
+    assert value == pytest.approx(loss.item(), rel=1e-4)
+    assert max((a - b).norm() / b.norm() for a, b in zip(found, expected, strict=True)) < 0.02
+
+
+def test_pruning_drops_the_channels_that_do_nothing():
+    model, rng = planish.load_model("fast"), np.random.default_rng(0)
+    wider = resized(model, {"edges": 48, "hidden": 96}, rng)
+    for name, weight in wider.weights.items():
+        if name.endswith(("gather", "heard", "update", "gate")):
+            weight[len(model.weights[name]) :] = 0
+    sizes = {"edges": model.architecture.edges, "hidden": model.architecture.hidden}
+    for name, weight in resized(wider, sizes, rng).weights.items():
+        assert np.array_equal(weight, model.weights[name]), name
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
@@ -170,11 +214,11 @@ def test_fine_tuning_starts_from_the_given_model(shapes, tmp_path):
     assert 0 < np.abs(tuned - shipped).max() < 1e-3
 
 
-def test_a_model_grows_without_forgetting_but_does_not_shrink(shapes, tmp_path):
+def test_a_model_grows_without_forgetting_but_keeps_its_state(shapes, tmp_path):
     sizes = {"neighbours": [32] * 3, "layers": [2, 1, 1], "hidden": 64, "edges": 32, "scalars": 48}
     loop.train(shapes, tmp_path / "m", Recipe(points=1, rate=1e-4, sizes=sizes), start="fast")
     assert planish.load_model(tmp_path / "m").architecture.layers == (2, 1, 1)
     grown, known = (error(planish.denoise(wavy(), model)) for model in (tmp_path / "m", "fast"))
     assert grown == pytest.approx(known, rel=0.05)
     with pytest.raises(planish.InputError, match="can only grow"):
-        loop.train(shapes, tmp_path / "less", Recipe(sizes={"hidden": 16}), start="fast")
+        loop.train(shapes, tmp_path / "less", Recipe(points=1, sizes={"scalars": 16}), start="fast")

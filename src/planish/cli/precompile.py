@@ -16,7 +16,8 @@ from planish.points.kernels import fits, residuals, tape
 _SCRATCH = "UniTuple(f4[::1], 2)"
 # About half of the work, in the order of use, with the arguments' types as Numba spells them.
 KERNELS: dict[Any, str] = {
-    tape._run: "i8[:, :, ::1], UniTuple(i8, 3), i4[:, ::1], f4[:, :, ::1], i8[::1], i8",
+    tape._run: "i8[:, :, ::1], UniTuple(i8, 3), i4[:, ::1], f4[:, :, ::1], i8[::1], i8, "
+    "UniTuple(i8[:, ::1], 2), Tuple((i8[::1], i4[::1], i4[::1]))",
     residuals.describe: "f4[:, ::1], f4[::1], i4[::1], i4[:, ::1], f4[:, :, ::1], f4[:, ::1], "
     f"f4[:, ::1], f4[:, ::1], {_SCRATCH}",
     fits.surface: f"f4[:, :, ::1], f4[:, ::1], i8[::1], f4[:, ::1], {_SCRATCH}",

@@ -12,33 +12,22 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from planish.core.simd import LANES, broadcast, call_intrinsic
+from planish.core.simd import LANES, broadcast
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_SUMS, _PAIRS = ir.VectorType(ir.IntType(32), LANES), ir.VectorType(ir.IntType(16), 2 * LANES)
 _FUSED = ["contract"]
-
-
-def _multiply_add(builder: Any, summed: Any, w: Any, x: Any) -> Any:
-    if summed.type == _FLOATS:
-        return builder.fadd(summed, builder.fmul(w, x, flags=_FUSED), flags=_FUSED)
-    pairs = builder.bitcast(w, _PAIRS), builder.bitcast(x, _PAIRS)
-    return call_intrinsic(builder, "llvm.x86.avx512.vpdpwssd.512", _SUMS, summed, *pairs)
 
 
 def tile(rows: int, vectors: int) -> Any:
     """An intrinsic for out = max(start + x w, floor), on that many rows and SIMD vectors.
 
-    Its arguments are the tile's first row and column, the depth of the sum, the four matrices, the
-    floor and `units`. Each matrix is a flat float32 array and its step from row to row, and `x` has
-    a step from column to column too. `out` may be `start`.
-
-    `units` is None, or has those of x's rows and that of `w`. Then each word of the two holds a
-    pair of 16-bit integers, which takes a processor with `simd.VNNI`.
+    Its arguments are the tile's first row and column, the depth of the sum, the four matrices, and
+    the floor. Each matrix is a flat float32 array and its step from row to row, and `x` has a step
+    from column to column too. `out` may be `start`.
     """
 
     @intrinsic
-    def function(_: Any, corner: Any, depth: Any, matrices: Any, floor: Any, units: Any) -> Any:
+    def function(_: Any, corner: Any, depth: Any, matrices: Any, floor: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
             def data(kind: Any, array: Any) -> Any:
                 return context.make_array(kind)(context, builder, array).data
@@ -58,9 +47,8 @@ def tile(rows: int, vectors: int) -> Any:
                 return [at(first, r, step) for r in range(rows)], more
 
             (row, column), parts = (cgutils.unpack_tuple(builder, args[i]) for i in (0, 2))
-            kind = _FLOATS if units == types.none else _SUMS
             cells = list(product(range(rows), range(vectors)))
-            sums = {cell: cgutils.alloca_once_value(builder, kind(None)) for cell in cells}
+            sums = {cell: cgutils.alloca_once_value(builder, _FLOATS(None)) for cell in cells}
             (x, (x_step,)), (w, w_step) = in_rows(0), cgutils.unpack_tuple(builder, parts[1])
             w = builder.gep(data(matrices[1][0], w), [column])
             with cgutils.for_range(builder, args[1]) as loop:
@@ -70,19 +58,14 @@ def tile(rows: int, vectors: int) -> Any:
                     entry = builder.gep(x[r], [builder.mul(loop.index, x_step)])
                     xs = broadcast(builder, builder.load(entry))
                     for v in range(vectors):
-                        summed = _multiply_add(builder, builder.load(sums[r, v]), ws[v], xs)
+                        term = builder.fmul(ws[v], xs, flags=_FUSED)
+                        summed = builder.fadd(builder.load(sums[r, v]), term, flags=_FUSED)
                         builder.store(summed, sums[r, v])
 
             start, out = ([builder.gep(p, [column]) for p in in_rows(i)[0]] for i in (2, 3))
             lowest = broadcast(builder, args[3])
             for r, v in cells:
                 value = builder.load(sums[r, v])
-                if kind == _SUMS:
-                    if v == 0:
-                        of_x, of_w = cgutils.unpack_tuple(builder, args[4])
-                        own = builder.gep(data(units[0], of_x), [builder.add(row, row.type(r))])
-                        unit = broadcast(builder, builder.fmul(builder.load(own), of_w))
-                    value = builder.fmul(builder.sitofp(value, _FLOATS), unit, flags=_FUSED)
                 value = builder.fadd(
                     value, builder.load(vector(start[r], v), align=4), flags=_FUSED
                 )
@@ -90,7 +73,7 @@ def tile(rows: int, vectors: int) -> Any:
                 builder.store(value, vector(out[r], v), align=4)
 
         return types.void(
-            types.UniTuple(types.intp, 2), types.intp, matrices, types.float32, units
+            types.UniTuple(types.intp, 2), types.intp, matrices, types.float32
         ), generate
 
     return function

@@ -22,10 +22,9 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 LANES = 16
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 AVX512, _AVX2 = "+avx512f" in _FEATURES, "+avx2" in _FEATURES
-VNNI = AVX512 and "+avx512vnni" in _FEATURES  # for sums of products of 16-bit integers
 REGISTER = 16 if AVX512 else 8  # lanes, for loops that would otherwise run out of registers
 
-_INT, _SHORT = ir.IntType(32), ir.IntType(16)
+_INT = ir.IntType(32)
 # The operands of llvm.prefetch. Locality runs from 0 (none) to 3 (keep in the nearest cache).
 _FOR_READING, _LOCALITY, _DATA_CACHE = _INT(0), _INT(2), _INT(1)
 
@@ -74,7 +73,7 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any
     return builder.bitcast(builder.gep(data, [offset]), pointee.as_pointer())
 
 
-def call_intrinsic(builder: Any, name: str, result: Any, *args: Any) -> Any:
+def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     """Call the LLVM intrinsic `name`, whose return type is `result`."""
     declared = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, declared, name), args)
@@ -312,9 +311,7 @@ def prefetch(_: Any, address: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         line = builder.inttoptr(args[0], ir.IntType(8).as_pointer())
-        call_intrinsic(
-            builder, "llvm.prefetch", ir.VoidType(), line, _FOR_READING, _LOCALITY, _DATA_CACHE
-        )
+        _call(builder, "llvm.prefetch", ir.VoidType(), line, _FOR_READING, _LOCALITY, _DATA_CACHE)
 
     return types.void(types.intp), generate
 
@@ -327,20 +324,6 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
         builder.store(args[2], _address(context, builder, signature, args, args[2].type), align=4)
 
     return types.void(array, offset, Vector(array.dtype, vector.lanes)), generate
-
-
-@intrinsic
-def store_rounded(_: Any, array: Any, offset: Any, vector: Any) -> Any:
-    """Write the nearest integers as int16, in place of the 8 float32 from `offset` on."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        # Adding 1.5 * 2^23 leaves the integer in the low bits.
-        shifted = _arithmetic("fadd")(builder, args[2], args[2].type([1.5 * 2**23] * LANES))
-        words = builder.bitcast(shifted, ir.VectorType(_INT, LANES))
-        short = builder.trunc(words, ir.VectorType(_SHORT, LANES))
-        builder.store(short, _address(context, builder, signature, args, short.type), align=4)
-
-    return types.void(array, offset, Vector(types.float32)), generate
 
 
 @intrinsic
@@ -385,7 +368,7 @@ def _elementary(name: str) -> Any:
     @intrinsic
     def function(_: Any, vector: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return call_intrinsic(builder, f"llvm.{name}.v{LANES}f32", args[0].type, args[0])
+            return _call(builder, f"llvm.{name}.v{LANES}f32", args[0].type, args[0])
 
         return vector(Vector(types.float32)), generate
 
@@ -459,9 +442,7 @@ def _compress_eight(builder: Any, value: Any, mask: Any) -> Any:
     row = builder.gep(rows, [_bits(builder, mask)])
     words = ir.VectorType(_INT, 8)
     order = builder.zext(builder.load(row, align=1), words)
-    return call_intrinsic(
-        builder, "llvm.x86.avx2.permd", words, builder.bitcast(value, words), order
-    )
+    return _call(builder, "llvm.x86.avx2.permd", words, builder.bitcast(value, words), order)
 
 
 @intrinsic
@@ -476,7 +457,7 @@ def append(_: Any, array: Any, offset: Any, vector: Any, mask: Any) -> Any:
         if AVX512:
             kind = "i32" if vector.dtype == types.int32 else "f32"
             name = f"llvm.x86.avx512.mask.compress.v16{kind}"
-            packed = call_intrinsic(builder, name, value.type, value, value.type(None), chosen)
+            packed = _call(builder, name, value.type, value, value.type(None), chosen)
             builder.store(packed, _address(context, builder, signature, args, value.type), align=4)
             return builder.add(end, _population(builder, chosen))
         if _AVX2:

@@ -8,27 +8,19 @@ waits for Python.
 import numpy as np
 
 from planish.core.arrays import Array, aligned
-from planish.core.simd import LANES, VNNI
+from planish.core.simd import LANES
 from planish.core.threads import SERIAL, ThreadPool
 from planish.points.backends.kernel_geometry import KernelGeometry
-from planish.points.kernels.dense import quantised
 from planish.points.kernels.tape import Code, Tape, TapeValue
 from planish.points.model.graph import Graph, Scan
 
-_DEEP = 32  # inputs of a product, from which quantising them pays
-
 
 class KernelBackend:
-    """Runs one cloud. A point's result is the same for any number of threads.
+    """Runs one cloud. A point's result is the same for any number of threads."""
 
-    With `narrow`, the deeper products of scalars are of 16-bit integers. Vectors never are, so a
-    move is still made of the offsets themselves, and cannot leave a clean plane.
-    """
-
-    def __init__(self, pool: ThreadPool = SERIAL, narrow: bool = VNNI) -> None:
-        self.pool, self._narrow, self._tape = pool, narrow, Tape()
+    def __init__(self, pool: ThreadPool = SERIAL) -> None:
+        self.pool, self._tape = pool, Tape()
         self._held: dict[tuple[str, bool], Array] = {}
-        self._quantised: dict[TapeValue, tuple[TapeValue, TapeValue]] = {}
 
     def geometry(self, scan: Scan) -> KernelGeometry:
         return KernelGeometry(scan, self.pool, reuse=True)
@@ -50,7 +42,7 @@ class KernelBackend:
             held.append(self.tensor(self._held[name, spare][: len(graph.rows)]))
             self._tape.keep(value, self.array(held[-1]))
         self._tape.run(graph.senders, graph.edges, self.pool)
-        self._tape, self._quantised = Tape(), {}
+        self._tape = Tape()
         return held
 
     def take(self, rows: Array, **values: TapeValue) -> list[TapeValue]:
@@ -71,15 +63,7 @@ class KernelBackend:
     ) -> TapeValue:
         start = np.zeros(w.shape[1]) if add is None else add
         shape, floor = (*x.shape[:-1], w.shape[1]), 0 if relu else -np.inf
-        if not (self._narrow and len(x.shape) == 1 and len(w) >= _DEEP):
-            return self._record(Code.LINEAR, shape, x, w, start, np.full(LANES, floor))
-        if x not in self._quantised:
-            units = TapeValue((1,))
-            self._quantised[x] = self._record(Code.QUANTISE, (len(w) // 2,), x, units), units
-        (x, units), (w, unit) = self._quantised[x], quantised(w)
-        numbers = np.full(LANES, floor, np.float32)
-        numbers[1] = unit
-        return self._record(Code.NARROW, shape, x, w, start, numbers, units)
+        return self._record(Code.LINEAR, shape, x, w, start, np.full(LANES, floor))
 
     def convolve(
         self,

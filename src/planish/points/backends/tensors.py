@@ -40,8 +40,8 @@ class TensorBackend:
     def hold(self, graph: Graph, **values: Tensor) -> list[Tensor]:
         return list(values.values())
 
-    def take(self, rows: Tensor, **values: Tensor) -> list[Tensor]:
-        return [value.index_select(0, rows) for value in values.values()]
+    def take(self, rows: Any, **values: Tensor) -> list[Tensor]:
+        return [value.index_select(0, self.tensor(rows)) for value in values.values()]
 
     def linear(self, x: Tensor, w: Tensor, add: Tensor | None = None, relu: bool = False) -> Tensor:
         if add is None:

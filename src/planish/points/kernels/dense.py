@@ -2,10 +2,6 @@
 
 The matrix product is ours because BLAS cannot fuse the sum and the rectifier into it, and because
 a row's result must not depend on which block or thread it falls in. The kernels take flat arrays.
-
-With VNNI, a product may be of 16-bit integers, which is twice as fast. Each row of one factor and
-the whole of the other are scaled to a set Euclidean norm, so that by the Cauchy-Schwarz inequality
-no sum overflows. That keeps about 13 bits of each factor, where bfloat16 would keep 8.
 """
 
 from typing import Any
@@ -22,15 +18,11 @@ from planish.core.simd import (
     maximum,
     minimum,
     peek,
-    poke,
     splat,
     store,
-    store_rounded,
-    total,
 )
 from planish.points.kernels.prefetching import fetch
 
-_NORM = 32_700  # of a row or column of 16-bit integers
 # Tiles fill 24 of AVX-512's 32 registers. Without it, one vector takes two of 16.
 _ROWS = 8 if AVX512 else 6
 _SINGLE_ROW, _ONE_WIDE, _TWO_WIDE, _THREE_WIDE = tile(1, 1), *(tile(_ROWS, n) for n in (1, 2, 3))
@@ -46,13 +38,11 @@ def product(
     start: Array,
     floor: float,
     out: Array,
-    units: tuple[Array, float] | None,
     queue: Array | None,
 ) -> None:
     """out = max(start + x w, floor), where x[i, k] lies at i * row_step + k * depth_step.
 
-    `start` has a row for each row of `out`, which it may be, or one row for all. With `units`, of
-    x's rows and of `w`, the two are as `quantise` and `quantised` give them.
+    `start` has a row for each row of `out`, which it may be, or one row for all.
     Meanwhile, a `queue` of `prefetching` is worked off.
     """
     depth, rows = len(w) // width, out.size // width
@@ -64,37 +54,15 @@ def product(
             vectors = min((width - c) // LANES, 3) if AVX512 else 1
             fetch(queue, depth * vectors // 4)
             if AVX512 and vectors == 3:
-                _THREE_WIDE((i, c), depth, matrices, floor, units)
+                _THREE_WIDE((i, c), depth, matrices, floor)
             elif AVX512 and vectors == 2:
-                _TWO_WIDE((i, c), depth, matrices, floor, units)
+                _TWO_WIDE((i, c), depth, matrices, floor)
             else:
-                _ONE_WIDE((i, c), depth, matrices, floor, units)
+                _ONE_WIDE((i, c), depth, matrices, floor)
             c += vectors * LANES
     for i in range(rows - rows % _ROWS, rows):
         for c in range(0, width, LANES):
-            _SINGLE_ROW((i, c), depth, matrices, floor, units)
-
-
-@kernel
-def quantise(x: Array, out: Array, units: Array) -> None:
-    """The rows of `x` as 16-bit integers, in their `units`."""
-    width = len(x) // len(units)
-    for i in range(len(units)):
-        squares = splat(1e-30)
-        for at in range(i * width, (i + 1) * width, LANES):
-            squares += load(x, at) * load(x, at)
-        poke(units, i, np.sqrt(total(squares)) * np.float32(1 / _NORM))
-    for i in range(len(units)):
-        factor = np.float32(1) / peek(units, i)
-        for at in range(i * width, (i + 1) * width, LANES):
-            store_rounded(out, at // 2, load(x, at) * factor)
-
-
-def quantised(w: Array) -> tuple[Array, float]:
-    """`w` [depth, width] as 16-bit integers [depth / 2, width, 2], and their unit."""
-    unit = max(float(np.einsum("ij,ij->j", w, w).max()) ** 0.5, 1e-15) / _NORM
-    pairs = np.rint(w / unit).reshape(-1, 2, w.shape[1]).transpose(0, 2, 1)
-    return pairs.astype(np.int16, order="C").view(np.float32), unit
+            _SINGLE_ROW((i, c), depth, matrices, floor)
 
 
 _ZEROS = np.zeros(1024, np.float32)
@@ -105,7 +73,7 @@ def linear(x: Array, w: Array, add: Array | None = None, relu: bool = False) -> 
     depth, width = w.shape
     out, start = aligned(*x.shape[:-1], width), _ZEROS[:width] if add is None else add.ravel()
     floor = 0.0 if relu else -np.inf
-    product(x.ravel(), depth, 1, w.ravel(), width, start, floor, out.ravel(), None, None)
+    product(x.ravel(), depth, 1, w.ravel(), width, start, floor, out.ravel(), None)
     return out
 
 
@@ -115,7 +83,7 @@ def correlate(x: Array, g: Array, out: Array) -> None:
     (inputs, outputs), flat = out.shape, out.ravel()
     for i in range(0, len(g) // outputs, 96):  # runs that stay in the first-level cache
         run = g[i * outputs : (i + 96) * outputs]
-        product(x[i * inputs :], 1, inputs, run, outputs, flat, -np.inf, flat, None, None)
+        product(x[i * inputs :], 1, inputs, run, outputs, flat, -np.inf, flat, None)
 
 
 @kernel

@@ -10,7 +10,7 @@ from numba import carray
 
 from planish.core.arrays import Array, aligned
 from planish.core.jit import inline, kernel
-from planish.core.simd import LANES, VNNI, append, fetch_add, floats_at, load, peek, poke
+from planish.core.simd import LANES, append, fetch_add, floats_at, load, peek, poke
 from planish.core.threads import ThreadPool
 from planish.points.kernels import dense, edges
 from planish.points.kernels.prefetching import FIRST, HEAD, LINE, TAIL, enqueue
@@ -25,22 +25,17 @@ _REMEMBERED = 256  # neighbours that were prefetched
 
 
 class Code(IntEnum):
-    """Each is the function of that name in `dense` or `edges`, with the outputs first.
-
-    `LINEAR` is the product in float32, and `NARROW` that in 16-bit integers.
-    """
+    """Each is the function of that name in `dense` or `edges`, with the outputs first."""
 
     COPY = 0
     LINEAR = 1
-    NARROW = 2
-    CONVOLVE = 3
-    DOT = 4
-    STRETCH = 5
-    TANH = 6
-    EXP = 7
-    PROJECT = 8
-    SCALE = 9
-    QUANTISE = 10
+    CONVOLVE = 2
+    DOT = 3
+    STRETCH = 4
+    TANH = 5
+    EXP = 6
+    PROJECT = 7
+    SCALE = 8
 
 
 @dataclass(eq=False)
@@ -209,12 +204,7 @@ def _run(
                 for i in range(np.uint64(len(out))):
                     out[i] = a[i]
             elif code == Code.LINEAR:
-                dense.product(a, len(b) // width, 1, b, width, c, d[0], out, None, queue)
-            elif VNNI and code == Code.NARROW:
-                units = _part(steps, origins, step, 6, first, count), d[1]
-                dense.product(a, len(b) // width, 1, b, width, c, d[0], out, units, queue)
-            elif VNNI and code == Code.QUANTISE:
-                dense.quantise(a, out, b)
+                dense.product(a, len(b) // width, 1, b, width, c, d[0], out, queue)
             elif code == Code.CONVOLVE:
                 key = _part(steps, origins, step, _KEY, 0, len(neighbours))
                 shift = _part(steps, origins, step, _SHIFT, 0, len(neighbours))

@@ -137,12 +137,13 @@ class TiledCloud(ExitStack):
         grouped = self._spool(XYZ), self._spool(CONTEXT)
         for spool in (*grouped, self._order, self._estimates):
             spool.reserve(len(self))
-        with closing(grouped[0]), closing(grouped[1]):
-            borders = self._group(partition, metric, grouped)
-            filled = np.flatnonzero(np.diff(borders).any(0))
-            self._borders = borders[:, [*filled, -1]]
-            if len(filled):
-                self._tiles = self._indexed([partition.cells[at] for at in filled], grouped)
+        borders = self._group(partition, metric, grouped)
+        filled = np.flatnonzero(np.diff(borders).any(0))
+        self._borders = borders[:, [*filled, -1]]
+        if len(filled):
+            self._tiles = self._indexed([partition.cells[at] for at in filled], grouped)
+        for spool in grouped:  # after an error, they outlast the threads that use them
+            spool.close()
 
     def _runs(self, tile: int) -> Runs:
         """Where a tile's rows lie, once each chunk is in the tiles' order."""

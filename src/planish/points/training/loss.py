@@ -113,7 +113,7 @@ def _position_loss(
     batch: Batch, trace: _Trace, mean: _Means, targets: Targets, halts: bool, taught: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     """The RMS distance to a target point and to the surface, in units of the scale; and the share
-    of each crop's noise that is left. The gradient of an error reaches only the step that led to it.
+    of each crop's noise that is left. An error's gradient reaches only the step that led to it.
 
     Distillation: a teacher's error is mostly noise that no network can remove, so taking it out of
     the gradient as a control variate leaves far less variance.

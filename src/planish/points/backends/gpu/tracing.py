@@ -59,7 +59,7 @@ class _Symbol:
     where = _operation("tl.where({1}, {0}, {2})")
     double, float = _operation("{}.to(tl.float64)"), _operation("{}.to(tl.float32)")
 
-    def clamp(self, min: Any = None, max: Any = None) -> "_Symbol":
+    def clamp(self, min: Any = None, max: Any = None) -> "_Symbol":  # noqa: A002
         if max is None:
             return self.then("tl.maximum({}, {})", min)
         return self.then("tl.minimum({}, {})", max)
