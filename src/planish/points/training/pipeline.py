@@ -5,13 +5,13 @@ gradient while the optimiser takes the last, so each is one step old.
 """
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from planish.geometry.kernels.order import distinct
+from planish.learning.graphed import Graphed
 from planish.points.backends.devices import backend_for
 from planish.points.backends.tensors import TensorBackend
 from planish.points.model import network
@@ -37,12 +37,14 @@ class Pipeline:
         self._packs = -(-recipe.batch * recipe.crop // PACK)
         self.replay = Replay(partial(_pack, learner, crops), self._packs, processes, device)
         size = sum(parameter.numel() for parameter in learner.parameters)
-        self._weights = torch.zeros(size, device=device, requires_grad=True)
+        self._weights = torch.zeros(size, device=device)
         self._sent, self._received = (
             torch.zeros(n, pin_memory=device == "cuda") for n in (size, size + 1)
         )
         self._pending: Tensor | None = None  # the weights at which the device is working
-        self._launch = None
+        plain = type(self._ops) is TensorBackend  # which waits for the device, as no graph may
+        self._targets = targets.by_kernels if plain else targets.by_triton
+        self._launch = self._loss_and_gradient if plain else Graphed(self._loss_and_gradient)
 
     def gradients_at(self, step: int) -> tuple[float, list[Tensor]]:
         if self._pending is None:
@@ -58,32 +60,11 @@ class Pipeline:
         self.replay.choose(np.random.default_rng([self._learner.recipe.seed, step]))
         weights = network.with_rotations(self._learner.weights, torch)
         self._pending = torch.cat([weight.flatten() for weight in weights.values()])
-        self._weights.detach().copy_(self._sent.copy_(self._pending.detach()), non_blocking=True)
-        if self._launch is None:
-            self._launch = self._captured()
-        self._received.copy_(self._launch(), non_blocking=True)
+        self._weights.copy_(self._sent.copy_(self._pending.detach()), non_blocking=True)
+        self._received.copy_(*self._launch(self._weights), non_blocking=True)
 
-    def _loss_and_gradient(self) -> Tensor:
-        weights = self._ops.unpacked(self._weights, self._learner.weights)
-        plain = type(self._ops) is TensorBackend
-        match, crops = targets.by_kernels if plain else targets.by_triton, self._packs * MOST_CROPS
-        loss = self._learner.loss_on(self._ops, match, weights, self.replay.batch(), crops, False)
-        return torch.cat([loss.detach()[None], *torch.autograd.grad(loss, self._weights)])
-
-    def _captured(self) -> Any:
-        if type(self._ops) is TensorBackend or not self._weights.is_cuda:
-            return self._loss_and_gradient
-        side = torch.cuda.Stream()
-        side.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(side):
-            for _ in range(2):
-                self._loss_and_gradient()
-        torch.cuda.current_stream().wait_stream(side)
-        graph = torch.cuda.CUDAGraph()
-        try:
-            with torch.cuda.graph(graph):
-                out = self._loss_and_gradient()
-        except RuntimeError as error:
-            print("NO GRAPH", error, flush=True)
-            return self._loss_and_gradient
-        return lambda: graph.replay() or out
+    def _loss_and_gradient(self, flat: Tensor) -> list[Tensor]:
+        flat, crops = flat.detach().requires_grad_(), self._packs * MOST_CROPS
+        weights, batch = self._ops.unpacked(flat, self._learner.weights), self.replay.batch()
+        loss = self._learner.loss_on(self._ops, self._targets, weights, batch, crops, skip=False)
+        return [torch.cat([loss.detach()[None], *torch.autograd.grad(loss, flat)])]
