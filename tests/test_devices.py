@@ -87,10 +87,10 @@ def test_the_estimates_are_the_same_with_a_prior(device):
 def test_only_a_large_cloud_takes_a_model_to_the_gpu(monkeypatch):
     monkeypatch.setattr(devices, "has_fast_gpu", lambda: True)
     model, on_cpu = planish.load_model(), planish.load_model(device="cpu")
-    assert model.placed(10**8, 4).device == "cuda"
-    assert model.placed(10**5, 4).device is on_cpu.placed(10**8, 4).device is None
+    assert model.for_cloud(10**8, 4).device == "cuda"
+    assert model.for_cloud(10**5, 4).device is on_cpu.for_cloud(10**8, 4).device is None
     monkeypatch.setattr(devices, "has_fast_gpu", lambda: False)
-    assert model.placed(10**8, 4).device is None
+    assert model.for_cloud(10**8, 4).device is None
 
 
 @needs_gpu

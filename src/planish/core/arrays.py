@@ -1,6 +1,7 @@
 """The array type of all signatures, and small operations on rows of vectors."""
 
 import math
+from collections.abc import Hashable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,3 +38,17 @@ def aligned(*shape: int) -> Array:
     bytes_to_next_line = -memory.ctypes.data % _CACHE_LINE
     start = bytes_to_next_line // _FLOAT32
     return memory[start : start + size].reshape(shape)
+
+
+class Workspace:
+    """Named `aligned` arrays whose memory is used again, since fresh pages are slow to come by."""
+
+    def __init__(self) -> None:
+        self._memory: dict[Hashable, Array] = {}
+
+    def empty(self, name: Hashable, *shape: int) -> Array:
+        """It shares its memory with the last array of that `name`, if that has room."""
+        size = math.prod(shape)
+        if name not in self._memory or len(self._memory[name]) < size:
+            self._memory[name] = aligned(size + size // 4)  # pages that stay untouched cost nothing
+        return self._memory[name][:size].reshape(shape)

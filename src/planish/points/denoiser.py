@@ -7,7 +7,7 @@ from typing import ClassVar, TypeGuard
 
 import numpy as np
 
-from planish.core.arrays import Array
+from planish.core.arrays import Array, Workspace
 from planish.core.storage import Stored
 from planish.core.threads import ThreadPool
 from planish.geometry.kernels.order import in_order
@@ -34,6 +34,7 @@ class GraphModel:
     first_pass: "GraphModel | None" = None  # another network, which then runs without a prior
     name: str = "custom"
     automatic: bool = True  # whether a large cloud may take it to a GPU
+    workspace: Workspace | None = None
 
     @property
     def hops(self) -> int:
@@ -44,12 +45,15 @@ class GraphModel:
     def at_once(self) -> int:
         return devices.tiles_at_once() if self.device == "cuda" else 1
 
-    def placed(self, points: int, threads: int) -> "GraphModel":
-        """On a GPU, if it may choose and that many `points` repay the seconds of starting one."""
+    def for_cloud(self, points: int, threads: int) -> "GraphModel":
+        """For one tile after another of that many `points`, with memory that it keeps meanwhile.
+
+        It goes to a GPU if it may, and if the work repays the seconds of starting one.
+        """
         work = points * sum(self.architecture.layers) / threads
         if self.automatic and not self.device and work > _WORTH_A_GPU and devices.has_fast_gpu():
             return replace(self, device="cuda")
-        return self
+        return replace(self, workspace=Workspace())
 
     @classmethod
     def from_stored(cls, stored: Stored) -> "GraphModel":
@@ -75,7 +79,8 @@ class GraphModel:
 
     def estimate(self, points: Array, threads: int, context: Array | None = None) -> Array:
         if self.first_pass and self.prior is None:
-            return replace(self.first_pass, device=self.device).estimate(points, threads, context)
+            first = replace(self.first_pass, device=self.device, workspace=self.workspace)
+            return first.estimate(points, threads, context)
         with ThreadPool(threads) as pool:
             order, measured = in_order(points, pool)
             known = pool.take(context, order) if _names_sensor(context) else None
@@ -89,7 +94,7 @@ class GraphModel:
 
     def _backend(self, pool: ThreadPool) -> tuple[network.Backend, network.Weights]:
         if self.device is None:
-            return KernelBackend(pool), self._rotated
+            return KernelBackend(pool, self.workspace), self._rotated
         ops = devices.backend_for(self.device)
         flat = np.concatenate([weight.ravel() for weight in self._rotated.values()])
         return ops, ops.unpacked(ops.tensor(flat), self._rotated)

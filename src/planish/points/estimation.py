@@ -64,17 +64,10 @@ def estimate_cloud(
     first, *others = (each.capture for each in files)
     sensor = first.sensor if all(c.sensor == first.sensor for c in others) else Sensor.UNKNOWN
     find_outliers = wanted.outliers and model.finds_outliers
-    if isinstance(model, GraphModel) and cloud.workers.scheduler is None:
-        model = model.placed(len(cloud), cloud.workers.threads)
-    if not any(wanted) and all(each.mesh and each.mesh.is_modelled for each in (first, *others)):
-        model = _Still(model)
-    if model.moves_points:
-        model = InDisparity(model, first.camera) if first.camera else model
-        model = ByClass(model, find_outliers, wanted.held_points) if cloud.has_context else model
 
     cloud.partition(model, frame.metric, progress)
     if cloud.has_enough:
-        _run_passes(cloud, model)
+        _run_passes(cloud, _adapted(model, cloud, [first, *others], wanted))
     cloud.restore_order()
     if not cloud.has_enough:
         return noise
@@ -87,6 +80,19 @@ def estimate_cloud(
         if find_outliers and capture.stations is not None:
             cloud.revise(partial(_score_by_rays, capture), start, stop)
     return noise
+
+
+def _adapted(model: Model, cloud: TiledCloud, captures: list[Capture], wanted: Wanted) -> Model:
+    """The model as it runs on each tile of this cloud."""
+    if isinstance(model, GraphModel) and cloud.workers.scheduler is None:
+        model = model.for_cloud(len(cloud), cloud.workers.threads)
+    if not any(wanted) and all(each.mesh and each.mesh.is_modelled for each in captures):
+        model = _Still(model)
+    if model.moves_points and captures[0].camera:
+        model = InDisparity(model, captures[0].camera)
+    if model.moves_points and cloud.has_context:
+        model = ByClass(model, wanted.outliers and model.finds_outliers, wanted.held_points)
+    return model
 
 
 def _limit_moves(

@@ -7,7 +7,7 @@ waits for Python.
 
 import numpy as np
 
-from planish.core.arrays import Array, aligned
+from planish.core.arrays import Array, Workspace
 from planish.core.simd import LANES
 from planish.core.threads import SERIAL, ThreadPool
 from planish.points.backends.kernel_geometry import KernelGeometry
@@ -18,12 +18,13 @@ from planish.points.model.graph import Graph, Scan
 class KernelBackend:
     """Runs one cloud. A point's result is the same for any number of threads."""
 
-    def __init__(self, pool: ThreadPool = SERIAL) -> None:
+    def __init__(self, pool: ThreadPool = SERIAL, workspace: Workspace | None = None) -> None:
         self.pool, self._tape = pool, Tape()
-        self._held: dict[tuple[str, bool], Array] = {}
+        self._workspace = workspace or Workspace()
+        self._held: dict[str, tuple[bool, Array]] = {}  # which of two places has each, and its rows
 
     def geometry(self, scan: Scan) -> KernelGeometry:
-        return KernelGeometry(scan, self.pool, reuse=True)
+        return KernelGeometry(scan, self.pool, self._workspace)
 
     def tensor(self, array: Array) -> TapeValue:
         return TapeValue(array.shape[1:], array)
@@ -35,21 +36,25 @@ class KernelBackend:
     def hold(self, graph: Graph, **values: TapeValue) -> list[TapeValue]:
         held = []
         for name, value in values.items():
-            # What neighbours still read must not be overwritten, so it takes turns with a spare.
-            spare = self._tape.gathers_from(self._held.get((name, False)))
-            if (name, spare) not in self._held:
-                self._held[name, spare] = aligned(len(graph.rows), *value.shape)
-            held.append(self.tensor(self._held[name, spare][: len(graph.rows)]))
+            # What neighbours still read must not be overwritten.
+            busy = name in self._held and self._tape.gathers_from(self._held[name][1])
+            held.append(self.tensor(self._place(name, busy, len(graph.rows), value)))
             self._tape.keep(value, self.array(held[-1]))
         self._tape.run(graph.senders, graph.edges, self.pool)
         self._tape = Tape()
         return held
 
     def take(self, rows: Array, **values: TapeValue) -> list[TapeValue]:
-        for name, x in values.items():
-            taken = self.pool.take(self.array(x), rows, aligned(len(rows), *x.shape))
-            self._held[name, False] = taken
-        return [self.tensor(self._held[name, False]) for name in values]
+        return [
+            self.tensor(self.pool.take(self.array(x), rows, self._place(name, True, len(rows), x)))
+            for name, x in values.items()
+        ]
+
+    def _place(self, name: str, busy: bool, rows: int, like: TapeValue) -> Array:
+        """Each name has two places, and changes over while the one is `busy`."""
+        second = busy != (name in self._held and self._held[name][0])
+        self._held[name] = second, self._workspace.empty((name, second), rows, *like.shape)
+        return self._held[name][1]
 
     def _record(
         self, code: Code, shape: tuple[int, ...], *operands: TapeValue | Array

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from planish.core.arrays import Array, aligned
+from planish.core.arrays import Array, Workspace, aligned
 from planish.core.jit import kernel
 from planish.core.simd import LANES
 from planish.core.threads import ThreadPool
@@ -17,10 +17,10 @@ _NO_PROJECTIONS = np.empty((0, 3, 3), np.float32)
 
 
 class KernelGeometry:
-    """A `Geometry`. With `reuse`, each graph takes the memory of the one before."""
+    """A `Geometry`. With a `workspace`, each graph takes the memory of the one before."""
 
-    def __init__(self, scan: Scan, pool: ThreadPool, reuse: bool) -> None:
-        count, self._pool, self._reuse = len(scan.points), pool, reuse
+    def __init__(self, scan: Scan, pool: ThreadPool, workspace: Workspace | None) -> None:
+        count, self._pool, self._workspace = len(scan.points), pool, workspace
         self._positions = np.empty((count, 4))  # with the first search's radius
         self.points = self._positions[:, :3]
         self._leaves = np.empty((-(-count // LANES), 3, LANES))
@@ -31,7 +31,6 @@ class KernelGeometry:
             for known in (scan.vertex_normals, scan.rays, scan.priors)
         )
         self._found = np.zeros((count, outputs.FOUND), np.float32)
-        self._memory: dict[tuple[object, ...], Array] = {}
         measured = np.asarray(scan.points)
 
         def copy(part: slice) -> None:
@@ -79,10 +78,10 @@ class KernelGeometry:
         return graph
 
     def _empty_graph(self, k: int, rows: Array, checks: bool) -> Graph:
+        workspace = self._workspace or Workspace()
+
         def empty(name: str, *shape: int) -> Array:
-            if not (self._reuse and (name, shape) in self._memory):
-                self._memory[name, shape] = aligned(len(rows), *shape)
-            return self._memory[name, shape][: len(rows)]
+            return workspace.empty(name, len(rows), *shape)
 
         scalars, vectors, projections = {"scalars": fits.SCALARS}, {"vectors": fits.VECTORS}, None
         if self._priors is not None:

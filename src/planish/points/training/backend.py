@@ -114,7 +114,7 @@ class GradientBackend(TensorBackend):
         super().__init__("cpu")
 
     def geometry(self, scan: Scan) -> Geometry:
-        return KernelGeometry(scan, SERIAL, reuse=False)
+        return KernelGeometry(scan, SERIAL, None)
 
     def array(self, tensor: Tensor) -> Any:
         return _array(tensor)
