@@ -16,9 +16,12 @@ from planish.core.threads import ThreadPool, one_torch_thread
 from planish.geometry import neighbours
 from planish.points.backends.tensors import TensorBackend
 from planish.points.evaluation import measures
+from planish.points.model.network import with_rotations
 from planish.points.training.backend import GradientBackend
 from planish.points.training.crops import Crops
-from planish.points.training.loss import crop_loss
+from planish.points.training.graph import GraphLearner
+from planish.points.training.recipe import Recipe
+from planish.points.training.targets import by_kernels
 from planish.simulation import solids, tripod
 
 
@@ -96,10 +99,12 @@ def scores(count):
 def training():
     model, rng, source = planish.load_model(), np.random.default_rng(0), Crops([], 768)
     crops = [source.draw(rng) for _ in range(3)]
-    weights = {name: torch.tensor(w, requires_grad=True) for name, w in model.weights.items()}
+    learner = GraphLearner(Recipe(), model, "cpu", resumed=False)
+    batch = learner.batch(crops, rng, None)
 
     def step(ops):
-        crop_loss(model.architecture, weights, crops, ops).backward()
+        weights = with_rotations(learner.weights, torch)
+        learner.loss_on(ops, by_kernels, weights, batch, len(crops), skip=True).backward()
 
     with one_torch_thread():
         return [wall(step, ops) for ops in (GradientBackend(), TensorBackend("cpu"))]

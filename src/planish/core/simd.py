@@ -187,13 +187,18 @@ def add_each(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
-def floats_at(_: Any, address: Any) -> Any:
-    """A pointer to float32, for `numba.carray`."""
+def floats_at(_: Any, address: Any, count: Any) -> Any:
+    """A float32 array over that memory. `numba.carray` would slow the start, by what it imports."""
+    kind = types.float32[::1]
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
+        array, size = context.make_array(kind)(context, builder), args[1].type(4)
+        array.data = builder.inttoptr(args[0], ir.FloatType().as_pointer())
+        array.nitems, array.shape = args[1], cgutils.pack_array(builder, [args[1]])
+        array.itemsize, array.strides = size, cgutils.pack_array(builder, [size])
+        return array._getvalue()
 
-    return types.CPointer(types.float32)(types.intp), generate
+    return kind(types.intp, types.intp), generate
 
 
 def _loader(lanes: int) -> Any:

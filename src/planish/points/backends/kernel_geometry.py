@@ -139,11 +139,12 @@ class KernelGeometry:
     def estimates(self, order: Array) -> Array:
         estimates = np.empty(len(order), ESTIMATE)
         out = estimates.view(np.float32).reshape(-1, outputs.COLUMNS)
+        words, still = out.view(np.uint32), Held.NO_SURFACE.value
         known = self._found, self._residuals, self.scale[:, None], self._isolation[:, None]
 
         def report(part: slice) -> None:
             own = tuple(np.ascontiguousarray(array[part]) for array in known)
-            outputs.report(own, order[part], out, Held.NO_SURFACE.value, blocks.new_blocks()[0])
+            outputs.report(own, order[part], out, words, still, blocks.new_blocks()[0])
 
         self._pool.map_blocks(report, len(order))
         return estimates

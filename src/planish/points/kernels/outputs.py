@@ -1,7 +1,5 @@
 """From the network's outputs to what it says of each point, and the last rules on its move."""
 
-import numpy as np
-
 from planish.core.arrays import Array
 from planish.core.jit import inline, kernel
 from planish.core.simd import LANES
@@ -105,12 +103,11 @@ def settle(
 
 
 @kernel
-def report(known: Values, rows: Array, out: Array, still: int, block: Array) -> None:
+def report(known: Values, rows: Array, out: Array, words: Array, still: int, block: Array) -> None:
     """Fill those `rows` of `out` [n, COLUMNS], whose last column is the integer 0 or `still`.
 
-    `known` has an array with columns for each of the arguments of `estimate`.
+    `words` is `out` as uint32. `known` has an array with columns for each of the arguments of `estimate`.
     """
-    words = out.view(np.uint32)
     for first in range(0, len(rows), LANES):
         blocks.read_rows(known[0], first, block)
         found = (*blocks.six(block, 0), blocks.column(block, 6), blocks.column(block, 7))

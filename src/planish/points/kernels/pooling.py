@@ -25,7 +25,7 @@ def edge_maximum(own: Array, other: Array, neighbours: Array, w: Array, slope: f
             for c in range(0, hidden, LANES):
                 value = load(own, i * hidden + c) + load(other, j * hidden + c)
                 store(edges, edge * hidden + c, maximum(value, value * slope))
-        product(edges, hidden, 1, w.ravel(), width, zeros, -np.inf, results, None, None)
+        product(edges, hidden, 1, w.ravel(), width, zeros, -np.inf, results, None)
         for row in range(group):
             for c in range(0, width, LANES):
                 best = load(results, row * k * width + c)

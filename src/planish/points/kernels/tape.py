@@ -6,7 +6,6 @@ from enum import IntEnum
 from typing import Any, TypeAlias
 
 import numpy as np
-from numba import carray
 
 from planish.core.arrays import Array, aligned
 from planish.core.jit import inline, kernel
@@ -168,7 +167,7 @@ def _queue_rows(first: int, neighbours: Array, wanted: Any, room: Any) -> None:
 def _part(steps: Array, origins: Any, step: int, operand: int, first: int, count: int) -> Any:
     at = (step * steps.shape[1] + operand) * steps.shape[2]
     address = origins[peek(steps, at)] + peek(steps, at + 1) + peek(steps, at + 2) * first
-    return carray(floats_at(address), peek(steps, at + 3) + peek(steps, at + 4) * count)
+    return floats_at(address, peek(steps, at + 3) + peek(steps, at + 4) * count)
 
 
 @kernel

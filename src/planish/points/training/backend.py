@@ -49,7 +49,7 @@ class _Convolve(torch.autograd.Function):
         context.graph, context.inputs = (graph.senders, graph.edges), tuple(map(_array, inputs))
         context.outputs = (aligned(*inputs[0].shape), aligned(*inputs[1].shape))
         flat = (x.ravel() for x in context.inputs + context.outputs)
-        edges.convolve(0, *context.graph, *flat, None)
+        edges.convolve(0, *context.graph, *flat, queue=None)  # type: ignore[misc]
         return torch.from_numpy(context.outputs[0]), torch.from_numpy(context.outputs[1])
 
     @staticmethod

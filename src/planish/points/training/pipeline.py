@@ -41,13 +41,13 @@ class Pipeline:
         self._sent, self._received = (
             torch.zeros(n, pin_memory=device == "cuda") for n in (size, size + 1)
         )
-        self._pending: Tensor | None = None  # the weights at which the device is working
+        self._pending = torch.empty(0)  # the weights at which the device is working
         plain = type(self._ops) is TensorBackend  # which waits for the device, as no graph may
         self._targets = targets.by_kernels if plain else targets.by_triton
         self._launch = self._loss_and_gradient if plain else Graphed(self._loss_and_gradient)
 
     def gradients_at(self, step: int) -> tuple[float, list[Tensor]]:
-        if self._pending is None:
+        if not len(self._pending):
             self._start(step)
         if self._weights.is_cuda:
             torch.cuda.synchronize()
@@ -61,7 +61,7 @@ class Pipeline:
         weights = network.with_rotations(self._learner.weights, torch)
         self._pending = torch.cat([weight.flatten() for weight in weights.values()])
         self._weights.copy_(self._sent.copy_(self._pending.detach()), non_blocking=True)
-        self._received.copy_(*self._launch(self._weights), non_blocking=True)
+        self._received.copy_(self._launch(self._weights)[0], non_blocking=True)
 
     def _loss_and_gradient(self, flat: Tensor) -> list[Tensor]:
         flat, crops = flat.detach().requires_grad_(), self._packs * MOST_CROPS
