@@ -106,7 +106,7 @@ def settle(
 def report(known: Values, rows: Array, out: Array, words: Array, still: int, block: Array) -> None:
     """Fill those `rows` of `out` [n, COLUMNS], whose last column is the integer 0 or `still`.
 
-    `words` is `out` as uint32. `known` has an array with columns for each of the arguments of `estimate`.
+    `words` is `out` as uint32. `known` has an array [m, c] for each argument of `estimate`.
     """
     for first in range(0, len(rows), LANES):
         blocks.read_rows(known[0], first, block)
