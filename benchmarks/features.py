@@ -19,7 +19,7 @@ from planish.points.evaluation import measures
 from planish.points.model.network import with_rotations
 from planish.points.training.backend import GradientBackend
 from planish.points.training.crops import Crops
-from planish.points.training.graph import GraphLearner
+from planish.points.training.graph import GraphLearner, batch_for
 from planish.points.training.recipe import Recipe
 from planish.points.training.targets import by_kernels
 from planish.simulation import solids, tripod
@@ -100,7 +100,7 @@ def training():
     model, rng, source = planish.load_model(), np.random.default_rng(0), Crops([], 768)
     crops = [source.draw(rng) for _ in range(3)]
     learner = GraphLearner(Recipe(), model, "cpu", resumed=False)
-    batch = learner.batch(crops, rng, None)
+    batch = batch_for(learner.architecture, crops, rng)
 
     def step(ops):
         weights = with_rotations(learner.weights, torch)

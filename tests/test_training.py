@@ -90,12 +90,10 @@ def test_the_tensor_code_for_gpus_gives_the_kernels_gradients(shapes):
     assert any(gradient_error(shapes, seed) < 1e-3 for seed in range(8))
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 def test_the_pipeline_gives_the_gradient_of_the_step_before(shapes, device, monkeypatch):
     """Without even clouds, whose auctions differ between devices."""
-    for module in (pipeline, replay):
-        monkeypatch.setattr(module, "PACK", 400)
+    monkeypatch.setattr(pipeline, "PACK", 400)
     monkeypatch.setattr(replay, "_KEPT", 3)
     monkeypatch.setattr(crops, "MIX", {"scan": 1, "relief": 1})
     recipe = Recipe(crop=200, batch=4, rate=1, sizes=SMALL)

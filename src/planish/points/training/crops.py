@@ -44,7 +44,7 @@ class Crops:
     """Draws crops of about `size` points. A crop depends on nothing but the generator's state."""
 
     def __init__(self, shapes: Sequence[Shape], size: int) -> None:
-        self.size = size
+        self.size, self.mix = size, MIX
         self.clouds = [shape for shape in shapes if shape.mesh is None]
         self.meshes = [shape for shape in shapes if shape.mesh is not None]
         sites = (random_site(np.random.default_rng(seed)) for seed in range(_SITES))
@@ -54,8 +54,8 @@ class Crops:
         """`sensors` says whether the network is told which sensor it is looking at."""
         missing = {"cloud": not self.clouds, "even": not self.meshes, "mesh": not self._fine.any()}
         missing |= {} if sensors else dict.fromkeys(_NEED_SENSOR, True)
-        shares = np.array([0 if missing.get(kind) else share for kind, share in MIX.items()])
-        return self.of_kind(pick(rng, list(MIX), p=shares / shares.sum()), rng)
+        shares = np.array([0 if missing.get(kind) else share for kind, share in self.mix.items()])
+        return self.of_kind(pick(rng, list(self.mix), p=shares / shares.sum()), rng)
 
     def of_kind(self, kind: str, rng: Rng) -> Crop:
         match kind:

@@ -41,6 +41,19 @@ def _teacher(name: str, device: str) -> tuple[network.Architecture, network.Weig
     return replace(model.architecture, halting=None), on_device
 
 
+def batch_for(
+    architecture: network.Architecture,
+    crops: Sequence[Crop],
+    rng: np.random.Generator,
+    size: int | None = None,
+) -> Batch:
+    """With a random prior and threshold for each crop."""
+    priors = [crop.prior(rng) if architecture.informed else np.zeros((), PRIOR) for crop in crops]
+    thresholds = (architecture.halting or 0) + rng.uniform(-_SPREAD, _SPREAD, len(crops))
+    thresholds[rng.random(len(crops)) < _UNHALTED] = -np.inf
+    return Batch.of(crops, np.array(priors), thresholds, size)
+
+
 class GraphLearner:
     shard = 3
 
@@ -66,15 +79,9 @@ class GraphLearner:
     def draw(self, crops: Crops, rng: np.random.Generator) -> Crop:
         return crops.draw(rng, self.architecture.sensors)
 
-    def batch(self, crops: Sequence[Crop], rng: np.random.Generator, size: int | None) -> Batch:
-        informed, halting = self.architecture.informed, self.architecture.halting or 0
-        priors = [crop.prior(rng) if informed else np.zeros((), PRIOR) for crop in crops]
-        thresholds = halting + rng.uniform(-_SPREAD, _SPREAD, len(crops))
-        thresholds[rng.random(len(crops)) < _UNHALTED] = -np.inf
-        return Batch.of(crops, np.array(priors), thresholds, size)
-
     def loss(self, crops: Sequence[Crop], rng: np.random.Generator) -> Tensor:
-        weights, batch = network.with_rotations(self.weights, torch), self.batch(crops, rng, None)
+        weights = network.with_rotations(self.weights, torch)
+        batch = batch_for(self.architecture, crops, rng)
         return self.loss_on(GradientBackend(), by_kernels, weights, batch, len(crops), skip=True)
 
     def loss_on(

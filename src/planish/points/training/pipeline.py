@@ -18,24 +18,27 @@ from planish.points.model import network
 from planish.points.training import targets
 from planish.points.training.batch import Batch
 from planish.points.training.crops import Crops
-from planish.points.training.graph import GraphLearner
+from planish.points.training.graph import GraphLearner, batch_for
 from planish.points.training.replay import MOST_CROPS, PACK, Replay
 
 
-def _pack(learner: GraphLearner, crops: Crops, number: int) -> Batch:
-    rng, drawn, points = np.random.default_rng([learner.recipe.seed, number]), [], 0
-    while points < PACK:
-        crop = learner.draw(crops, rng)
+def _pack(
+    architecture: network.Architecture, crops: Crops, size: int, seed: int, number: int
+) -> Batch:
+    rng, drawn, points = np.random.default_rng([seed, number]), [], 0
+    while points < size:
+        crop = crops.draw(rng, architecture.sensors)
         drawn.append(crop := crop.take(distinct(crop.noisy)[0]))
         points += len(crop.noisy)
-    return learner.batch(drawn, rng, PACK)
+    return batch_for(architecture, drawn, rng, size)
 
 
 class Pipeline:
     def __init__(self, learner: GraphLearner, crops: Crops, processes: int, device: str) -> None:
         recipe, self._learner, self._ops = learner.recipe, learner, backend_for(device)
         self._packs = -(-recipe.batch * recipe.crop // PACK)
-        self.replay = Replay(partial(_pack, learner, crops), self._packs, processes, device)
+        draw = partial(_pack, learner.architecture, crops, PACK, recipe.seed)
+        self.replay = Replay(draw, self._packs, processes, device)
         size = sum(parameter.numel() for parameter in learner.parameters)
         self._weights = torch.zeros(size, device=device)
         self._sent, self._received = (

@@ -4,11 +4,11 @@ Other processes draw packs of crops, the newest of which are kept on the device 
 in data echoing (Choi and others, 2019). So a run's result depends on the machine's speed.
 """
 
-import gc
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ProcessPoolExecutor
 from itertools import count
+from multiprocessing import get_context
 
 import numpy as np
 import torch
@@ -21,7 +21,7 @@ PACK, MOST_CROPS = 8192, 64  # points and crops in one. A crop has at least 128 
 _KEPT = 4096  # packs: about 4 GB
 _QUEUED = 4  # for each process
 
-Draw = Callable[[int], Batch]  # the pack of that number
+Draw = Callable[[int], Batch]  # the pack of that number. It must be picklable
 _draw: Draw
 
 
@@ -29,7 +29,6 @@ def _start(draw: Draw) -> None:
     global _draw
     _draw = draw
     torch.set_num_threads(1)
-    gc.freeze()  # a forked process must not free the tensors that its parent had on the device
 
 
 def _drawn(number: int) -> list[Array]:
@@ -41,7 +40,7 @@ class Replay(ProcessPoolExecutor):
 
     def __init__(self, draw: Draw, packs: int, processes: int, device: str) -> None:
         self._like = draw(0)  # which compiles the kernels once, for all processes
-        super().__init__(processes, initializer=_start, initargs=(draw,))
+        super().__init__(processes, get_context("spawn"), _start, (draw,))
         self.drawn, self._numbers = 0, count()
         self._coming = deque(self._ordered() for _ in range(_QUEUED * processes))
         self._sizes = [column.nbytes for column in self._like]

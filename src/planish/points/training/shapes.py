@@ -57,6 +57,10 @@ class Shape:
         points = (points.astype(np.float64) - centre) / radius
         return cls(name, cloud=points) if faces is None else cls(name, Mesh(points, faces))
 
+    def __reduce__(self) -> tuple[type["Shape"], tuple[object, ...]]:
+        """For another process. A scene cannot be pickled."""
+        return Shape, (self.name, self.mesh, self.cloud)
+
     @property
     def held_out(self) -> bool:
         """One name in eight is for validation, whatever else is trained on."""
