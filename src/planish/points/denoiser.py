@@ -15,6 +15,7 @@ from planish.points.backends import devices
 from planish.points.backends.fused import KernelBackend
 from planish.points.model import network
 from planish.points.model.graph import Scan
+from planish.points.model.sensors import NEVER_HALTING
 
 _WORTH_A_GPU = 20_000_000  # points times layers, for each thread: about ten seconds
 
@@ -86,7 +87,20 @@ class GraphModel:
             known = pool.take(context, order) if _names_sensor(context) else None
             scan = Scan.of(measured, known, self.prior, pool)
             ops, weights = self._backend(pool)
-            return network.estimates(network.run(self.architecture, weights, scan, ops), order)
+            stages = network.run(
+                self.architecture, weights, scan, ops, self._thresholds(known, ops)
+            )
+            return network.estimates(stages, order)
+
+    def _thresholds(self, context: Array | None, ops: network.Backend) -> network.Tensor:
+        """For each point's halting, unless all have the architecture's."""
+        if context is None or self.architecture.halting is None:
+            return None
+        if not (never := np.isin(context["sensor"], NEVER_HALTING)).any():
+            return None
+        return ops.array(
+            ops.tensor(np.where(never, -np.inf, np.float32(self.architecture.halting)))
+        )
 
     @cached_property
     def _rotated(self) -> network.Weights:

@@ -17,6 +17,7 @@ result stays continuous. A halted point still counts as a position.
 A `Backend` supplies the arithmetic: Numba kernels, or PyTorch on any device.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
@@ -29,7 +30,12 @@ from planish.core.simd import LANES
 from planish.geometry.kernels.search import MOST_NEIGHBOURS
 from planish.points.kernels import fits, priors, rays, residuals
 from planish.points.kernels.edges import MIX_ROWS
-from planish.points.kernels.outputs import HALTING_CHANNEL, HALTING_SHIFT
+from planish.points.kernels.outputs import (
+    HALTING_CHANNEL,
+    HALTING_SHIFT,
+    NOISE_CHANNEL,
+    NOISE_SHIFT,
+)
 from planish.points.model.graph import Geometry, Graph, Scan
 
 Tensor: TypeAlias = Any  # the backend's array type
@@ -157,6 +163,7 @@ class Backend(Protocol):
 
 
 FIRST_EXIT = 1  # the first stage after which a point may halt
+_HEAVY_NOISE, _HEAVY_GAIN = 0.3, 3  # in scale units; and logits for each e-fold beyond
 _FADE = 0.5  # the range of that logit, around the threshold, over which a point's share falls
 
 
@@ -244,7 +251,9 @@ def estimates(stages: Iterable[StageResult], order: Array) -> Array:
 
 
 def halting_logits(outputs: Tensor) -> Tensor:
-    return outputs[..., HALTING_CHANNEL] - HALTING_SHIFT
+    """The network predicts the change against the noise. Heavy noise makes that count for more."""
+    excess = outputs[:, NOISE_CHANNEL] - (NOISE_SHIFT + math.log(_HEAVY_NOISE))
+    return outputs[:, HALTING_CHANNEL] - HALTING_SHIFT + _HEAVY_GAIN * excess.clip(min=0)
 
 
 def within(weights: Weights, prefix: str) -> Weights:

@@ -24,6 +24,7 @@ class Sensor(IntEnum):
 
 
 ALONG_RAYS = (Sensor.AIRBORNE, Sensor.DEPTH_CAMERA)  # whose points move along `direction` alone
+NEVER_HALTING = (Sensor.DEPTH_CAMERA, Sensor.MESH)  # whose clouds are small, and gain at each stage
 
 CONTEXT = np.dtype(
     [

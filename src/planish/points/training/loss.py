@@ -12,12 +12,11 @@ from torch.nn import functional
 
 from planish.points.kernels import outputs
 from planish.points.model import network
-from planish.points.model.sensors import Sensor
 from planish.points.training.batch import Batch
 from planish.points.training.targets import Targets
 
 # Weights beside that of the distance to the target.
-_SURFACE, _NOISE, _OUTLIER, _VOLUME, _HALTING = 0.8, 0.03, 0.2, 0.12, 0.15
+_SURFACE, _NOISE, _OUTLIER, _VOLUME, _HALTING = 0.8, 0.03, 0.2, 0.12, 0.1
 _EARLY = 0.1  # the weight of each stage but the last
 _FIRST_EXIT = 0.3  # that of the first stage at which points may halt
 _HARM = 2.0  # the further weight of the error beyond three quarters of the noise that was given
@@ -26,13 +25,8 @@ _TAUGHT = 0.7  # the share of the way from the truth to a teacher's point at whi
 _SPACING = 0.6  # of evenly spaced points, in scale units
 # In the cost of halting:
 _ALONG = (0.3, 0.01)  # the weight of a move along the surface: if points are evenly spaced, or not
-_RELABELLED = 0.3  # that of a new label
-_HEAVY_NOISE = 0.3  # in scale units. Beyond it, the weight grows with the square of the noise
-_THOROUGH, _THOROUGH_GAIN = (Sensor.DEPTH_CAMERA, Sensor.MESH), 20  # whose clouds are small
-_EVEN_ODDS = 0.15  # the cost whose label is a half
-# The network's logit is steeper than the label's, so that few points have a share between 0 and 1.
-# It is 0 well below even odds, where the label is nearly linear and rare large costs count in full.
-_STEEPNESS, _LABEL_AT_ZERO = 2.5, -1.6
+_RELABELLED = 0.1  # that of a new label
+_EVEN_ODDS = 0.015  # the cost whose logit is 0
 
 
 class _Means:
@@ -104,16 +98,16 @@ def batch_loss(
     The batch has up to that many `crops`. `taught` [n, 3] is where a teacher took its points.
     """
     trace, mean = _Trace.of(stages, len(batch.noisy)), _Means(batch.which, crops)
-    loss, left = _position_loss(batch, trace, mean, targets, halts, taught)
+    loss = _position_loss(batch, trace, mean, targets, halts, taught)
     loss = loss + _label_loss(batch, trace.at_exit(trace.outputs), trace.scale)
-    return loss + _halting_loss(batch, trace, left) if halts else loss
+    return loss + _halting_loss(batch, trace) if halts else loss
 
 
 def _position_loss(
     batch: Batch, trace: _Trace, mean: _Means, targets: Targets, halts: bool, taught: Tensor | None
-) -> tuple[Tensor, Tensor]:
-    """The RMS distance to a target point and to the surface, in units of the scale; and the share
-    of each crop's noise that is left. An error's gradient reaches only the step that led to it.
+) -> Tensor:
+    """The RMS distance to a target point and to the surface, in units of the scale. An error's
+    gradient reaches only the step that led to it.
 
     Distillation: a teacher's error is mostly noise that no network can remove, so taking it out of
     the gradient as a control variate leaves far less variance.
@@ -141,15 +135,14 @@ def _position_loss(
     *early, last = (errors * level**_NOISE_POWER * mean.shares).sum(1)
     for stage, error in enumerate(early):
         last = last + error * (_FIRST_EXIT if halts and stage == network.FIRST_EXIT else _EARLY)
-    return last, left[-1] / given
+    return last
 
 
-def _halting_loss(batch: Batch, trace: _Trace, left: Tensor) -> Tensor:
+def _halting_loss(batch: Batch, trace: _Trace) -> Tensor:
     """Cross-entropy against what halting would have cost each point that went on.
 
-    A move m that is forgone raises the share of the noise s that is `left` [crops] by about
-    m^2 / (2 s^2 left). The move counts mostly across the surface. To that comes the squared change
-    in the probabilities of being an outlier or in a volume.
+    That is the squared move over the noise, mostly across the surface, plus the squared change in
+    the probabilities of being an outlier or in a volume.
     """
     exits, later = slice(network.FIRST_EXIT, -1), slice(network.FIRST_EXIT + 1, None)
     with torch.no_grad():
@@ -157,17 +150,12 @@ def _halting_loss(batch: Batch, trace: _Trace, left: Tensor) -> Tensor:
         across = (moves * batch.normals).sum(2).square()
         along = moves.square().sum(2) * batch.normals.square().sum(1) - across
         along *= _ALONG[1] + (_ALONG[0] - _ALONG[1]) * batch.even
-        noise = batch.noise / trace.scale + 0.008
-        thorough = torch.stack([batch.rays[:, 3] == kind.value for kind in _THOROUGH]).any(0)
-        weight = (noise / _HEAVY_NOISE).clamp(min=1).square() * (
-            1 + (_THOROUGH_GAIN - 1) * thorough
-        )
-        cost = (across + along) * weight / noise.square() / left.clamp(0.1, 1)[batch.which]
+        cost = (across + along) / (batch.noise / trace.scale + 0.008).square()
         now, final = (
             _logits(x).sigmoid() for x in (trace.outputs[exits], trace.at_exit(trace.outputs))
         )
         cost += _RELABELLED * (now - final).square().sum(2)
-    logits = network.halting_logits(trace.outputs[exits]) / _STEEPNESS + _LABEL_AT_ZERO
+    logits = trace.outputs[exits, :, outputs.HALTING_CHANNEL] - outputs.HALTING_SHIFT
     labels = cost / (cost + _EVEN_ODDS)
     wrong = functional.binary_cross_entropy_with_logits(logits, labels, reduction="none")
     return _HALTING * (wrong * (trace.shares[later] > 0)).sum() / len(trace.scale)
