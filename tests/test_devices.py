@@ -22,7 +22,8 @@ torch = pytest.importorskip("torch")
 
 from planish.points.backends import devices, tensor_search, tensors  # noqa: E402
 
-needs_gpu = pytest.mark.skipif(not devices.has_fast_gpu(), reason="needs a GPU and Triton")
+has_gpu = torch.cuda.is_available() and devices.has_triton()
+needs_gpu = pytest.mark.skipif(not has_gpu, reason="needs a GPU and Triton")
 on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 
 RNG = np.random.default_rng(0)
@@ -82,15 +83,6 @@ def test_the_estimates_are_the_same(sensor, device, monkeypatch):
 def test_the_estimates_are_the_same_with_a_prior(device):
     prior = np.array((0.02, 0.1, 0.8), PRIOR)
     assert_same_estimates(replace(planish.load_model("best"), prior=prior), device)
-
-
-def test_only_a_large_cloud_takes_a_model_to_the_gpu(monkeypatch):
-    monkeypatch.setattr(devices, "has_fast_gpu", lambda: True)
-    model, on_cpu = planish.load_model(), planish.load_model(device="cpu")
-    assert model.for_cloud(10**8, 4).device == "cuda"
-    assert model.for_cloud(10**5, 4).device is on_cpu.for_cloud(10**8, 4).device is None
-    monkeypatch.setattr(devices, "has_fast_gpu", lambda: False)
-    assert model.for_cloud(10**8, 4).device is None
 
 
 @needs_gpu

@@ -29,7 +29,8 @@ from planish.points.training.shapes import Shape  # noqa: E402
 from planish.points.training.sizes import random_weights, resized  # noqa: E402
 from planish.points.training.targets import by_kernels  # noqa: E402
 
-needs_gpu = pytest.mark.skipif(not devices.has_fast_gpu(), reason="needs a GPU and Triton")
+has_gpu = torch.cuda.is_available() and devices.has_triton()
+needs_gpu = pytest.mark.skipif(not has_gpu, reason="needs a GPU and Triton")
 SMALL = {"neighbours": [32], "layers": [1], "scalars": 16, "edges": 16, "hidden": 16}
 INFORMED = SMALL | {"informed": True}
 COMPLETE = INFORMED | {"neighbours": [32, 16, 32], "layers": [1, 1, 1]}

@@ -40,7 +40,7 @@ def photo_model(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:
-    meaning = "where the networks run (default: auto, the CPU for all but large clouds)"
+    meaning = "where the networks run (default: auto, which is the CPU)"
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto", help=meaning)
 
 

@@ -17,8 +17,6 @@ from planish.points.model import network
 from planish.points.model.graph import Scan
 from planish.points.model.sensors import NEVER_HALTING
 
-_WORTH_A_GPU = 20_000_000  # points times layers, for each thread: about ten seconds
-
 
 @dataclass
 class GraphModel:
@@ -34,7 +32,6 @@ class GraphModel:
     prior: Array | None = None  # from a `PriorHistogram`, if the architecture is informed
     first_pass: "GraphModel | None" = None  # another network, which then runs without a prior
     name: str = "custom"
-    automatic: bool = True  # whether a large cloud may take it to a GPU
     workspace: Workspace | None = None
 
     @property
@@ -46,15 +43,9 @@ class GraphModel:
     def at_once(self) -> int:
         return devices.tiles_at_once() if self.device == "cuda" else 1
 
-    def for_cloud(self, points: int, threads: int) -> "GraphModel":
-        """For one tile after another of that many `points`, with memory that it keeps meanwhile.
-
-        It goes to a GPU if it may, and if the work repays the seconds of starting one.
-        """
-        work = points * sum(self.architecture.layers) / threads
-        if self.automatic and not self.device and work > _WORTH_A_GPU and devices.has_fast_gpu():
-            return replace(self, device="cuda")
-        return replace(self, workspace=Workspace())
+    def for_tiles(self) -> "GraphModel":
+        """For one tile after another, with memory that it keeps meanwhile."""
+        return self if self.device else replace(self, workspace=Workspace())
 
     @classmethod
     def from_stored(cls, stored: Stored) -> "GraphModel":

@@ -85,7 +85,7 @@ def estimate_cloud(
 def _adapted(model: Model, cloud: TiledCloud, captures: list[Capture], wanted: Wanted) -> Model:
     """The model as it runs on each tile of this cloud."""
     if isinstance(model, GraphModel) and cloud.workers.scheduler is None:
-        model = model.for_cloud(len(cloud), cloud.workers.threads)
+        model = model.for_tiles()
     if not any(wanted) and all(each.mesh and each.mesh.is_modelled for each in captures):
         model = _Still(model)
     if model.moves_points and captures[0].camera:

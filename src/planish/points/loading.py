@@ -25,7 +25,7 @@ def load_model(model: ModelLike = None, device: str = "auto") -> Model:
     if device == "auto":
         return found
     if isinstance(found, GraphModel) and device == "cpu":
-        return replace(found, device=None, automatic=False)
+        return replace(found, device=None)
     require("torch", "train", "Running on a GPU")
     from planish.core.devices import torch_device
     from planish.points.pdlts.model import PdltsModel

@@ -1,9 +1,7 @@
-"""Which backend runs on one of PyTorch's devices, and whether a GPU is there to be chosen."""
+"""Which backend runs on one of PyTorch's devices."""
 
-import ctypes
 import os
 import shutil
-import sys
 import sysconfig
 from functools import cache
 from importlib.util import find_spec
@@ -15,7 +13,6 @@ if TYPE_CHECKING:
 
 _TILE_BYTES = 4 << 30  # of a GPU's memory, for the largest tile
 _MOST_TILES = 3
-_OLDEST = (8, 0)  # compute capability: Ampere
 
 
 @cache
@@ -34,20 +31,6 @@ def backend_for(device: str) -> "TensorBackend":
     from planish.points.backends.gpu.backend import TritonBackend
 
     return TritonBackend(device)
-
-
-def has_fast_gpu() -> bool:
-    """Whether Triton's kernels have a GPU with room. Without a driver, PyTorch is not imported."""
-    if not (sys.platform == "linux" and has_triton() and find_spec("torch")):
-        return False
-    try:
-        ctypes.CDLL("libcuda.so.1")
-        import torch
-
-        suitable = torch.cuda.is_available() and torch.cuda.get_device_capability() >= _OLDEST
-        return suitable and _room() >= _TILE_BYTES
-    except (OSError, ImportError, RuntimeError):  # a forked process cannot use its parent's GPU
-        return False
 
 
 def tiles_at_once() -> int:
