@@ -38,15 +38,11 @@ def ours(points, model="default"):
 
 
 def jet(points, k=64):
-    from CGAL.CGAL_Kernel import Point_3
-    from CGAL.CGAL_Point_set_3 import Point_set_3
-    from CGAL.CGAL_Point_set_processing_3 import jet_smooth_point_set
-
-    cloud = Point_set_3()
-    for row in points.tolist():
-        cloud.insert(Point_3(*row))
-    _, seconds = timed(jet_smooth_point_set, cloud, k)
-    return np.array([(p.x(), p.y(), p.z()) for p in cloud.points()]), seconds
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(path := Path(folder, "points.npy"), points)
+        script = Path(__file__).with_name("jet_smoothing.py")
+        seconds = command("uv", "run", "--quiet", "--script", script, path, k)().stdout
+        return np.load(path), float(seconds)
 
 
 def mls(points, radius):
