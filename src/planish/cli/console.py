@@ -27,7 +27,8 @@ def prepare_streams() -> None:
             _redirect(descriptor, os.O_WRONLY if name == "stderr" else os.O_RDONLY)
             setattr(sys, name, os.fdopen(descriptor, "r" if name == "stdin" else "w"))
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        # Unbuffered, a failure would reach argparse, which ignores it. `_write` flushes.
+        stream.reconfigure(errors="backslashreplace", write_through=False)  # type: ignore[union-attr]
 
 
 def _redirect(descriptor: int, mode: int) -> None:
