@@ -8,6 +8,7 @@ from typing import Any
 
 from planish.cli import options
 from planish.cli.console import Progress, show_photos
+from planish.core.allocator import use_huge_pages
 
 _EXAMPLES = """\
   planish deblur shaken.jpg -o sharp/
@@ -28,6 +29,7 @@ def add(commands: Any) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     started = time.monotonic()
+    use_huge_pages()
     from planish import deblur
 
     names = ("frames", "overwrite", "model", "device", "threads")
