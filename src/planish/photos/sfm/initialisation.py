@@ -29,7 +29,7 @@ _AGREEMENT = 0.999  # the share of the best score at which another start has fou
 _SURE_INLIER_RATIO = 0.9  # from which two starts that agree end the search
 _AGREEING_AMONG_OUTLIERS = 4  # starts that end it below that ratio
 _MIN_PAIRS_PER_VIEW = 2  # below which wrong models score almost as well as the right one
-_PER_VIEW_LENS_PENALTY = 1.05  # divides the score, since more parameters always fit better
+PER_VIEW_LENS_PENALTY = 1.05  # divides the score, since more parameters always fit better
 
 
 class Candidate(NamedTuple):
@@ -68,7 +68,7 @@ def multi_start(
 
     for batch in batches():
         for score, state in pool.map_items(lambda start: _grow_from(*start, tracks, pairs), batch):
-            penalty = 1 if state.prior is prior else _PER_VIEW_LENS_PENALTY
+            penalty = 1 if state.prior is prior else PER_VIEW_LENS_PENALTY
             candidates.append(Candidate(score / penalty, state))
         best = _best(candidates).state
         needed = 2 if best.inliers.mean() > _SURE_INLIER_RATIO else _AGREEING_AMONG_OUTLIERS
@@ -77,7 +77,7 @@ def multi_start(
             break
     if unknown_focal.any():
         score, state = _refined(_with_lens_per_view(best), tracks)
-        candidates.append(Candidate(score / _PER_VIEW_LENS_PENALTY, state))
+        candidates.append(Candidate(score / PER_VIEW_LENS_PENALTY, state))
     return _best(candidates)
 
 

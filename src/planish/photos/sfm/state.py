@@ -9,7 +9,7 @@ from planish.core.jit import inline
 from planish.photos.camera import Camera
 from planish.photos.features.tracks import Tracks
 from planish.photos.input.intrinsics import LOG_FOCAL, RADIAL_TERMS, IntrinsicsPrior
-from planish.photos.projection import FX, FY, K1, K2, lens_of, project_ray
+from planish.photos.projection import FISHEYE, FX, FY, K1, K2, lens_of, project_ray
 from planish.photos.sfm.sparse import SparseModel
 
 
@@ -48,6 +48,10 @@ class SfmState:
         lenses[:, [FX, FY]] *= np.exp(offsets[:, [LOG_FOCAL]])
         lenses[:, [K1, K2]] += offsets[:, RADIAL_TERMS]
         return lenses
+
+    @property
+    def has_distortion(self) -> bool:
+        return bool(self.lenses()[self.registered][:, [K1, FISHEYE]].any())
 
     def cameras(self) -> list[Camera]:
         """One for each view, registered or not."""
