@@ -1,4 +1,4 @@
-"""Telling right cameras from wrong ones, on made-up tracks."""
+"""Telling right cameras from wrong ones, on made-up tracks and scenes."""
 
 from dataclasses import replace
 
@@ -8,21 +8,24 @@ import torch
 
 import planish
 from planish.core.arrays import unit
+from planish.core.progress import no_progress
 from planish.core.threads import SERIAL
 from planish.photos.assembly import assembled
 from planish.photos.camera import Camera, intrinsics
 from planish.photos.evaluation import measures
 from planish.photos.features.verification import verify_pair
-from planish.photos.features.view_features import CELL, ViewFeatures
+from planish.photos.features.view_features import CELL, PlainView, ViewFeatures, opaque_cells
 from planish.photos.input.intrinsics import IntrinsicsPrior
 from planish.photos.input.photo import Photo
-from planish.photos.posing import Options
+from planish.photos.loading import Stages
+from planish.photos.posing import Options, Posing
 from planish.photos.restore.psf import Psf
 from planish.photos.sfm import uncertainty
 from planish.photos.sfm.bundle import bundle_adjust
 from planish.photos.sfm.cameras import structure_from_motion
 from planish.photos.sfm.graph import correlation_clusters
 from planish.photos.sfm.state import SfmState
+from planish.photos.simulation import look_alikes
 from planish.photos.simulation.scenes import orbit_pose
 from planish.photos.view import View
 
@@ -105,6 +108,27 @@ def test_a_second_model_is_written_for_colmap_and_read_back(tmp_path):
     model.update_point_3d_errors()
     assert sorted(image.name for image in model.images.values()) == ["e.png", "f.png", "g.png"]
     assert model.num_points3D() > 300 and model.compute_mean_reprojection_error() < 0.3
+
+
+def posed_by_sift(rgbds, strict=False):
+    images, size = [rgbd.image for rgbd in rgbds], rgbds[0].camera.size
+    views = [
+        View(Photo(str(k), "", own, size), Psf(), own, own.copy) for k, own in enumerate(images)
+    ]
+    features = [PlainView(image, opaque_cells(image, None)) for image in images]
+    posing = Posing(views, features, Options([rgbds[0].camera.focal]), Stages(1, no_progress))
+    return posing.solved(*posing.correspondences()[:2], strict)
+
+
+def test_the_order_of_the_photos_unfolds_an_exactly_symmetric_object():
+    rgbds = look_alikes.turntable(0, 14, (256, 192))
+    cameras = posed_by_sift(rgbds).cameras
+    assert len(cameras) > 10 and errors_of(cameras, [rgbd.camera for rgbd in rgbds]).max() < 15
+
+
+def test_sift_alone_does_not_vouch_for_a_repeated_facade():
+    with pytest.raises(planish.ReconstructionError, match="look alike"):
+        posed_by_sift(look_alikes.facade(0, 8, (256, 192)), strict=True)
 
 
 def test_a_view_on_doubtful_pairs_alone_gets_no_camera_and_a_reason():

@@ -66,7 +66,8 @@ class Posing:
         self.refuted: list[Refuted] = []
         self.wanted = {index for index, view in enumerate(self.views) if view.problem != DROPPED}
         for view, own in zip(self.views, self.features, strict=True):
-            own.was_blurred = not view.blur.scaled(max(own.size) / max(view.photo.size)).is_sharp
+            blur = view.blur.scaled(max(own.size) / max(view.photo.size))
+            own.was_blurred, own.streak = not blur.is_sharp, blur.length
             own.usable &= view.problem != DROPPED
             if view.mask:
                 rows, columns = own.usable.shape

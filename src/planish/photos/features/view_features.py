@@ -32,6 +32,8 @@ _SAME_NCC, _OTHER_NCC = 0.8, 0.6  # the correlation from which patches agree, an
 
 class PlainView:
     was_blurred = False
+    streak = 0.0  # the length of that blur, in pixels
+    sift: Any = None  # its `SiftFeatures`, once they are detected
 
     def __init__(self, image: Array, usable: Array) -> None:
         self.image = image  # [H, W, 3] bytes: the pre-deblurred photo, at the working size

@@ -13,12 +13,11 @@ from planish.photos.camera import Camera
 from planish.photos.features.tracks import ImagePair, Tracks
 from planish.photos.features.view_features import PlainView
 from planish.photos.input.intrinsics import IntrinsicsPrior
-from planish.photos.projection import FISHEYE, K1
 from planish.photos.sfm.alignment import align_tracks
 from planish.photos.sfm.bundle import bundle_adjust
 from planish.photos.sfm.completion import completed_tracks
 from planish.photos.sfm.degeneracy import is_pure_rotation, is_static
-from planish.photos.sfm.disambiguation import SURE, Disambiguation, Refuted
+from planish.photos.sfm.disambiguation import IN_ORDER, STAGES, SURE, Disambiguation, Refuted
 from planish.photos.sfm.evidence import explained_pairs
 from planish.photos.sfm.graph import largest_component
 from planish.photos.sfm.mapper import incremental_mapping
@@ -34,6 +33,9 @@ _ENOUGH_ALIGNED = 300  # observations, from which a view can do without its unal
 _MIN_FURTHER_VIEWS = 3  # of a model besides the largest
 _ROTATION_OBSERVATIONS = 1000  # in each view, that tell a camera that only turns
 _CLOSING_THRESHOLDS = (40.0, 15.0, 5.0)  # standard deviations, while rough cameras improve
+# The share of a contradicted model's views that its rival must keep if evidence has cut that too.
+# Where the order itself is false, that evidence leaves about half.
+_AFTER_A_CUT = 0.75
 _NO_MODEL = "the photos match, but no placing of cameras explains the matches"
 _ALL_DOUBTFUL = (
     "no two photos match well enough to be sure of. They overlap too little, or are too blurred"
@@ -104,7 +106,10 @@ def structure_from_motion(
             break
         try:
             state, used = _first_model(graph, graph.usable(component, SURE), prior, without_exif)
-            models.append(_finished(graph.grow(state, left), graph, levels, reasons))
+            state = graph.grow(state, left)
+            if rival := _along_the_order(graph, state, left, used):
+                state, graph = rival
+            models.append(_finished(state, graph, levels, reasons))
         except ReconstructionError as error:
             failures.append(error)
             untried &= ~component
@@ -144,6 +149,36 @@ def _first_model(
     return state, prior
 
 
+def _along_the_order(
+    graph: Disambiguation, first: SfmState, views: Array, prior: IntrinsicsPrior
+) -> tuple[SfmState, Disambiguation] | None:
+    """A model that starts from consecutive photos alone, if `first` is in doubt and it is better.
+
+    Look-alikes seldom mislead those pairs. If `first` contradicts them and nothing else, as on an
+    exactly symmetric object, no other pair can verify a view.
+    """
+    contradicted, size = graph.against_order(first), first.registered.sum()
+    is_cut = any(first.registered[a] != first.registered[b] for a, b in graph.confused)
+    chain = largest_component(graph.in_order(views, SURE), len(views))
+    if not (contradicted or (is_cut and graph.has_look_alikes)) or chain.sum() <= max(size / 2, 2):
+        return None
+    refuted = graph.refuted
+    graph = replace(graph, refuted=list(refuted), rejected=set(), confused=set())
+    try:
+        start, _ = _first_model(graph, graph.in_order(chain, SURE), prior, None)
+    except ReconstructionError:
+        return None
+    state = graph.grow(start, views, IN_ORDER if contradicted else [*IN_ORDER, *STAGES[2:]])
+    if graph.against_order(state):
+        return None
+    resolves = any(state.registered[[pair.a, pair.b]].all() for pair in contradicted)
+    share = (_AFTER_A_CUT if graph.confused else 0.5) if resolves else 1
+    if state.registered.sum() <= share * size:
+        return None
+    refuted[:] = graph.refuted
+    return state, replace(graph, refuted=refuted)
+
+
 def _from_known_cameras(graph: Disambiguation, prior: IntrinsicsPrior, free: bool) -> SfmState:
     """The known cameras and the views that tie to them. If `free`, all are adjusted."""
     state = SfmState.empty(prior, graph.tracks)
@@ -178,7 +213,7 @@ def _finished(
         raise ReconstructionError(_ALL_DOUBTFUL)
     tracks = graph.tracks.of_pairs(pairs)
     state = state.on(tracks)
-    refine(state, tracks, 10, effort=3, refine_k1=_has_distortion(state))
+    refine(state, tracks, 10, effort=3, refine_k1=state.has_distortion)
     if (longer := completed_tracks(state, tracks, graph.features, graph.pool)) is not tracks:
         tracks, state.inliers = longer, np.zeros(len(longer.view), bool)
         triangulate(state, tracks)
@@ -204,11 +239,6 @@ def _finished(
     verified &= tracks.fits
     result.inlier_ratio = float(state.inliers[verified].mean())
     return result
-
-
-def _has_distortion(state: SfmState) -> bool:
-    lenses = state.lenses()[state.registered]
-    return bool(lenses[:, [K1, FISHEYE]].any())
 
 
 def _check_solvable(tracks: Tracks, pairs: Sequence[ImagePair], views: int) -> None:
@@ -248,7 +278,7 @@ def _align_and_adjust(
     for greys in pyramid:
         cameras = dict(enumerate(state.cameras()))
         tracks, is_aligned = align_tracks(tracks, state.inliers, state.points, cameras, greys, pool)
-        bundle_adjust(state, tracks, 15, refine_k1=_has_distortion(state))
+        bundle_adjust(state, tracks, 15, refine_k1=state.has_distortion)
         triangulate(state, tracks)
         # In a large photo, unaligned observations are pixels off. They go, unless a view needs
         # them.

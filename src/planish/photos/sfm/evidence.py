@@ -40,6 +40,8 @@ class Sightings(NamedTuple):
     independent: int  # of the expected, that are triangulated without the other view too
     found: int  # of those, where the view shows the same
     parallax: float  # degrees by which the direction to the first view's near points changes
+    missing_at: Array  # the first view's bins that the missing points are in
+    cleared_at: Array  # and those whose points are found, or surely out of the other's sight
 
 
 @dataclass
@@ -62,14 +64,15 @@ class ViewStructure:
     ) -> "ViewStructure":
         """`angles` has the triangulation angle of each of the model's points."""
         rows = np.flatnonzero(sparse.view == view)
-        rows = rows[np.argsort(-angles[sparse.point[rows]], kind="stable")]
+        # A repeated pattern gives false points that fit two views, and seldom three.
+        own = sparse.point[rows]
+        rows = rows[np.lexsort((-angles[own], sparse.track_lengths[own] == 2))]
         nearest = np.full(np.floor_divide(camera.size[::-1], BIN) + 1, np.inf, np.float32)
         bins = _bins(sparse.pixels[rows], nearest)
         bins, first = np.unique(bins, return_index=True)
         point, pixels = sparse.point[rows[first]], sparse.pixels[rows[first]]
         nearest.flat[bins] = camera.project(sparse.points[point])[1]
         nearest = cv2.erode(nearest, np.ones((3, 3)))
-        own = sparse.point[rows]
         two_view = own[sparse.track_lengths[own] == 2]
         chosen = (point, sparse.points[point], pixels, angles[point])
         return cls(camera, features, own, two_view, *chosen, nearest)
@@ -80,14 +83,14 @@ class ViewStructure:
         angles = np.degrees(np.arccos(np.clip(np.multiply(*rays).sum(1), -1, 1)))
         warps = patch_warps(self.camera, other.camera, self.pixels, self.points)
         similarity = (warps[:, 0, 0] + warps[:, 1, 1] + 1j * (warps[:, 1, 0] - warps[:, 0, 1])) / 2
-        expected = (
+        placed = angles < _MAX_EXTRAPOLATION * self.angles
+        in_sight = (
             (depths > 0)
             & other.features.holds(there, _MARGIN)
-            & other.features.is_usable(there)
-            & (angles < np.minimum(_MAX_ANGLE, _MAX_EXTRAPOLATION * self.angles))
-            & (np.abs(np.log(similarity + 1e-9)) < _MAX_WARP)
             & (other.nearest.flat[_bins(there, other.nearest)] > _OCCLUDING * depths)
         )
+        alike = (angles < _MAX_ANGLE) & (np.abs(np.log(similarity + 1e-9)) < _MAX_WARP)
+        expected = placed & in_sight & alike & other.features.is_usable(there)
         found = np.isin(self.numbers[expected], other.observed)
         missing, unseen = np.zeros_like(found), ~found
         rows = np.flatnonzero(expected)[unseen]
@@ -97,7 +100,10 @@ class ViewStructure:
         parallax = float(np.quantile(angles, _NEAR)) if len(angles) else 0
         independent = ~np.isin(self.numbers[expected], other.two_view)
         counts = np.sum([missing, independent, found & independent], 1)
-        return Sightings(len(found), counts[0], counts[1], counts[2], parallax)
+        bins = _bins(self.pixels, self.nearest)
+        cleared = np.r_[bins[expected][found], bins[placed & ~in_sight]]
+        missing_at = bins[expected][missing]
+        return Sightings(len(found), counts[0], counts[1], counts[2], parallax, missing_at, cleared)
 
 
 def _bins(pixels: Array, grid: Array) -> Array:
