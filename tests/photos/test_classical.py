@@ -10,6 +10,7 @@ from PIL import ExifTags, Image
 
 import planish
 from planish.core.arrays import unit
+from planish.photos import classical
 from planish.photos.evaluation import measures
 from planish.photos.features.correspondences import find_correspondences
 from planish.photos.features.sift import SiftFeatures
@@ -17,8 +18,9 @@ from planish.photos.features.view_features import PlainView, opaque_cells
 from planish.photos.features.wide_baseline import with_wide_baselines
 from planish.photos.input.order import consecutive_pairs
 from planish.photos.input.photo import Photo
+from planish.photos.simulation.degradation import SimulatedPsf
 
-from staged import leaves, walk
+from staged import leaves, need_dinov2, walk
 
 
 class NetworksLoadedError(Exception):
@@ -45,6 +47,22 @@ def test_sharp_photos_are_posed_without_the_networks(no_networks):
 def test_a_view_that_sift_cannot_place_brings_in_the_networks(no_networks):
     with pytest.raises(NetworksLoadedError):
         planish.reconstruct([walk()[0].image, walk()[1].image, leaves(9)], cameras_only=True)
+
+
+def test_soft_photos_are_posed_as_they_are_and_restored_on_resuming(tmp_path, monkeypatch):
+    need_dinov2()
+    shaken = SimulatedPsf(np.linspace(-1, 1, 40)[:, None] * (3, 1)).blur(walk()[1].image)
+    photos = [walk()[0].image, np.rint(shaken).astype("u1"), walk()[2].image, walk()[3].image]
+    with monkeypatch.context() as patch:
+        patch.setattr(classical, "_A_LITTLE_SOFT", 0)
+        patch.setattr(classical, "_MAX_UNCERTAINTY", 5)
+        first = planish.reconstruct(photos, tmp_path / "a", cameras_only=True).views[1]
+    assert first.outcome == classical.NOT_EXAMINED and (first.image == photos[1]).all()
+    planish.reconstruct(
+        [], tmp_path / "a", resume=tmp_path / "a", cameras_only=True, refine_cameras=True
+    )
+    image = planish.load_reconstruction(tmp_path / "a").views[1].image
+    assert cv2.PSNR(image, walk()[1].image) > cv2.PSNR(photos[1], walk()[1].image) + 1
 
 
 def test_sift_matches_mutual_neighbours_whose_rival_lies_elsewhere():

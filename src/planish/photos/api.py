@@ -14,7 +14,7 @@ from planish.core.progress import Progress, check_progress, no_progress
 from planish.core.threads import one_torch_thread, thread_count
 from planish.photos.arguments import check_count, check_flags, listed_names
 from planish.photos.assembly import assembled
-from planish.photos.classical import classical_cameras, plain_views
+from planish.photos.classical import NOT_EXAMINED, classical_cameras, plain_views
 from planish.photos.editing import place_of
 from planish.photos.export.locking import locked
 from planish.photos.export.writer import Extras, check_room, holds_model, write_images
@@ -195,9 +195,14 @@ def _known_cameras(
 
 
 def _informed(earlier: Mapping[str, View], masks: Mapping[str, Mask], view: View) -> View:
-    """With its mask. A view of an earlier run is restored already, and keeps its image."""
+    """With its mask. A view of an earlier run is restored already, and keeps its image.
+
+    One that was not examined then is restored now.
+    """
     if old := earlier.get(view.name):
         problem = DROPPED if old.problem == DROPPED else ""
+        if old.outcome == NOT_EXAMINED != view.outcome:
+            old = replace(view, mask=old.mask, stored=old.stored, revised=True)
         view = replace(old, camera=None, depth_map=None, problem=problem)
     return replace(view, mask=masks.get(view.name, view.mask))
 

@@ -41,9 +41,9 @@ def run_frontend(
 def encode_photos(
     loaded: Sequence[Loaded], skips: list[Skip], inference: Inference, stages: Stages
 ) -> Frontend:
-    deblurred = predeblur_all(loaded, inference.model, stages)
+    predeblur_all([own for own in loaded if not own.view], inference.model, stages)
     stages.progress("encoding", 0, len(loaded))
-    images = [own.image for own in deblurred]
+    images = [own.deblurred.image if own.deblurred else own.pixels for own in loaded]
     if not inference.predeblur_first:
         images = [own.pixels for own in loaded]
     encoded = zip(loaded, images, inference.encode(images, stages.threads), strict=True)
@@ -78,8 +78,11 @@ def restored_view(model: PhotoModel, loaded: Loaded, hints: Tensor | None = None
 def _run_heads(
     inference: Inference, loaded: Loaded, image: Array, encoded: EncoderOutput
 ) -> tuple[View, ViewFeatures | PredictedView]:
-    view = restored_view(inference.model, loaded, inference.hints(encoded))
+    view = loaded.view or restored_view(inference.model, loaded, inference.hints(encoded))
     if inference.backbone.predicts_geometry:
         with torch.inference_mode():
             return view, inference.backbone.geometry(encoded)
-    return view, inference.describe(image, loaded.opacity, encoded)
+    features = inference.describe(image, loaded.opacity, encoded)
+    if loaded.features and loaded.features.image is image:
+        features.sift = loaded.features.sift
+    return view, features

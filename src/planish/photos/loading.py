@@ -13,7 +13,9 @@ from planish.photos.input.photo_set import PhotoSet, Skip, no_photo_error
 from planish.photos.pixels import WORKING_SIDE
 
 if TYPE_CHECKING:
+    from planish.photos.features.view_features import PlainView
     from planish.photos.predeblur import Predeblurred
+    from planish.photos.view import View
 
 T = TypeVar("T")
 
@@ -24,6 +26,9 @@ class Loaded:
     pixels: Array  # [H, W, 3] bytes at the working size
     opacity: Array | None  # [H, W] bytes
     deblurred: "Predeblurred | None" = None  # once its blur has been sought
+    # What an attempt with SIFT alone has made of it:
+    view: "View | None" = None
+    features: "PlainView | None" = None
 
 
 @dataclass

@@ -72,6 +72,7 @@ class View:
     mask: Mask | None = field(default=None, repr=False)
     outcome: str = ""  # of deblurring: what was undone, or why nothing was
     stored: Path | None = field(default=None, repr=False)  # an earlier run's file of `image`
+    revised: bool = False  # whether `image` has been restored since that was written
 
     @property
     def name(self) -> str:

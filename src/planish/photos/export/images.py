@@ -31,7 +31,7 @@ def write_view(folder: Path, view: View, jpeg: bool, undistort: bool, masks: boo
     """Gives the image's name. With `masks`, a posed view gets one even if nothing is masked."""
     image = view.image
     name = layout.image_of(view.name, layout.PNG if image.shape[2] > 3 else suffix_of(view, jpeg))
-    if view.stored and view.stored.suffix == Path(name).suffix:
+    if view.stored and not view.revised and view.stored.suffix == Path(name).suffix:
         shutil.copyfile(view.stored, _with_parent(folder / name))
     else:
         _save(folder / name, image, view.photo.profile)

@@ -35,7 +35,8 @@ class SiftFeatures:
     @classmethod
     def of(cls, view: PlainView) -> "SiftFeatures":
         """Detect and describe the keypoints outside the view's mask."""
-        found = cls._in(view.grey, _MAX_KEYPOINTS, _CONTRAST)
+        found: SiftFeatures = view.sift or cls._in(view.grey, _MAX_KEYPOINTS, _CONTRAST)
+        view.sift = found
         return found._only(view.is_usable(found.pixels))
 
     @classmethod
