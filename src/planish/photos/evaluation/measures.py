@@ -59,7 +59,7 @@ def auc(errors: Array, degrees: int) -> float:
 def depth_scores(estimated: Array, true: Array) -> dict[str, float]:
     """Of [H, W] maps, after median scaling. `coverage` is the share of true pixels with a depth."""
     both = (true > 0) & (estimated > 0)
-    coverage = {"coverage": 100 * both.sum() / max(int(np.count_nonzero(true)), 1)}
+    coverage = {"coverage": 100 * int(both.sum()) / max(int(np.count_nonzero(true)), 1)}
     if not both.any():
         return coverage
     ratio = estimated[both] / true[both] * np.median(true[both]) / np.median(estimated[both])
