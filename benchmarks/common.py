@@ -1,5 +1,6 @@
 """What the benchmarks share: the peers, timing and tables."""
 
+import os
 import re
 import subprocess
 import sys
@@ -51,9 +52,12 @@ def mls(points, radius):
         source, result = Path(folder, "in.pcd"), Path(folder, "out.pcd")
         planish.write(source, points.astype(np.float32))
         command = ["pcl_mls_smoothing", source, result, "-radius", str(radius)]
+        start = os.times()
         log = subprocess.run([*command, "-polynomial_order", "2"], capture_output=True, text=True)
+        *_, user, system, elapsed = np.subtract(os.times(), start)
+        running = min((user + system) / elapsed, 1)  # PCL times by the wall's clock
         milliseconds = re.search(r"Computing smoothed.*?done, ([\d.]+) ms", log.stdout, re.S)
-        return planish.read(result).xyz, float(milliseconds[1]) / 1000
+        return planish.read(result).xyz, running * float(milliseconds[1]) / 1000
 
 
 def wall(function, *arguments, repeats=3, **options):
