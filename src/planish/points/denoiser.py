@@ -21,8 +21,8 @@ from planish.points.model.sensors import NEVER_HALTING
 @dataclass
 class GraphModel:
     kind: ClassVar = "points.graph"
-    whole: ClassVar = 600_000
-    tile: ClassVar = 500_000
+    whole: ClassVar = 500_000
+    tile: ClassVar = 420_000  # at 3 kB a point, with its overlap
     moves_points: ClassVar = True
     finds_outliers: ClassVar = True
 

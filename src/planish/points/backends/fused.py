@@ -10,7 +10,7 @@ import numpy as np
 from planish.core.arrays import Array, Workspace
 from planish.core.simd import LANES
 from planish.core.threads import SERIAL, ThreadPool
-from planish.points.backends.kernel_geometry import KernelGeometry
+from planish.points.backends.kernel_geometry import EDGES, KernelGeometry
 from planish.points.kernels.tape import Code, Tape, TapeValue
 from planish.points.model.graph import Graph, Scan
 
@@ -45,10 +45,16 @@ class KernelBackend:
         return held
 
     def take(self, rows: Array, **values: TapeValue) -> list[TapeValue]:
-        return [
-            self.tensor(self.pool.take(self.array(x), rows, self._place(name, True, len(rows), x)))
-            for name, x in values.items()
-        ]
+        """By way of the memory of the last graph's edges, which is free by now."""
+
+        def taken(name: str, value: TapeValue) -> TapeValue:
+            spare = self._workspace.empty(EDGES, len(rows), *value.shape)
+            self.pool.take(self.array(value), rows, spare)
+            place = self._place(name, False, len(rows), value)
+            self.pool.map_blocks(lambda part: np.copyto(place[part], spare[part]), len(rows))
+            return self.tensor(place)
+
+        return [taken(*each) for each in values.items()]
 
     def _place(self, name: str, busy: bool, rows: int, like: TapeValue) -> Array:
         """Each name has two places, and changes over while the one is `busy`."""

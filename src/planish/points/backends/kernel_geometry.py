@@ -13,6 +13,7 @@ from planish.points.kernels import blocks, fits, outputs, priors, rays, residual
 from planish.points.model.estimate import ESTIMATE, Held
 from planish.points.model.graph import Graph, Scan
 
+EDGES = "edges"  # their name in the workspace, of which they take the most
 _NO_PROJECTIONS = np.empty((0, 3, 3), np.float32)
 
 
@@ -95,7 +96,7 @@ class KernelGeometry:
         return Graph(
             rows,
             empty("senders", k).view(np.int32),
-            empty("edges", fits.EDGE_ROWS, k),
+            empty(EDGES, fits.EDGE_ROWS, k),
             empty("planes", 6),
             {name: empty(name, width) for name, width in scalars.items()},
             {name: empty(name, 3, width) for name, width in vectors.items()},
