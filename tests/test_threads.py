@@ -81,4 +81,4 @@ def test_order_and_search_are_the_same_for_any_pool(count):
         assert np.array_equal(spatial_order(points, pool), spatial_order(points))
         if count:
             shared = neighbours.nearest(points, 8, pool=pool)
-            assert all(map(np.array_equal, shared, neighbours.nearest(points, 8)))
+            assert all(map(np.array_equal, shared, neighbours.nearest(points, 8), strict=True))

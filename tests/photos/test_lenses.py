@@ -105,7 +105,9 @@ def test_cameras_and_masks_of_stored_pixels_are_turned_with_the_photo(tmp_path, 
         Image.fromarray(stored).save(tmp_path / name, exif=exif)
     (tmp_path / "masks").mkdir()
     Image.fromarray(stored // 255).save(tmp_path / "masks/a.png.png")
-    write_transforms(tmp_path / "t.json", [*map(Frame, cameras, ("x/a.png", "x/b.png"))])
+    write_transforms(
+        tmp_path / "t.json", [*map(Frame, cameras, ("x/a.png", "x/b.png"), strict=True)]
+    )
 
     photos = [Photo.of_file(tmp_path / name) for name in ("a.png", "b.png")]
     upright = np.argwhere(np.rot90(stored, -turns))[:, ::-1]

@@ -30,7 +30,7 @@ def held_at(places, pitch):
 def fixes(places, noise, heights=True):
     east, north, up = (ORIGIN + places + np.random.default_rng(0).normal(0, noise, (16, 3))).T
     degrees = pyproj.Transformer.from_crs(CRS, "EPSG:4326", always_xy=True).transform(east, north)
-    return dict(enumerate(map(Position, *degrees, up if heights else up * np.nan)))
+    return dict(enumerate(map(Position, *degrees, up if heights else up * np.nan, strict=True)))
 
 
 @pytest.mark.parametrize(

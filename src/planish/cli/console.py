@@ -97,7 +97,10 @@ def show_table(rows: Sequence[Sequence[object]]) -> None:
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for first, *rest in cells:
-        output("  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]) + "\n")
+        output(
+            "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:], strict=True)])
+            + "\n"
+        )
 
 
 def show_json(value: Mapping[str, Any]) -> None:

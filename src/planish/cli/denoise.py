@@ -112,7 +112,7 @@ def run(arguments: argparse.Namespace) -> int:
         return run_files(arguments, lambda: load_model(arguments.model, arguments.device))
 
 
-def run_files(arguments: argparse.Namespace, load: "Callable[[], Model]") -> int:
+def run_files(arguments: argparse.Namespace, load: Callable[[], Model]) -> int:
     """Those `Options` that are not among the `arguments` have their defaults."""
     from planish.core.allocator import share_one_arena
     from planish.core.threads import thread_count
@@ -183,9 +183,7 @@ def _is_folder(arguments: argparse.Namespace) -> bool:
     return many or bool(arguments.format) or not output.suffix
 
 
-def _report(
-    arguments: argparse.Namespace, job: Any, result: "Summary | PlanishError | None"
-) -> None:
+def _report(arguments: argparse.Namespace, job: Any, result: Summary | PlanishError | None) -> None:
     files = {"input": job.input, "output": job.output}
     if isinstance(result, PlanishError):
         complain(result)
@@ -204,7 +202,7 @@ def _report(
         complain(f"{job.output} cannot hold: {'; '.join(result.losses)}", "warning")
 
 
-def _report_accuracy(arguments: argparse.Namespace, accuracy: "Accuracy") -> None:
+def _report_accuracy(arguments: argparse.Namespace, accuracy: Accuracy) -> None:
     if not (arguments.json or arguments.quiet):
         show(f"vertical accuracy at {arguments.checkpoints}", accuracy.entries())
     elif accuracy.passed is False:

@@ -69,7 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
     return int(failed)
 
 
-def _density(info: "Info") -> str:
+def _density(info: Info) -> str:
     """Per square metre, as specifications state it, wherever the unit is known."""
     if math.isnan(info.density):
         return "unknown"

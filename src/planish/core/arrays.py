@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Hashable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 _CACHE_LINE, _FLOAT32 = 64, 4  # bytes
 

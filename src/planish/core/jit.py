@@ -6,15 +6,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 from numba.core.sigutils import normalize_signature
 from numba.extending import register_jitable
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # LLVM's fast-math flags: sums may be reordered and fused, but NaN and infinity keep their meaning.
 _FASTMATH = {"reassoc", "contract", "nsz", "arcp"}
@@ -23,24 +21,24 @@ _ROOT = Path(__file__).parents[2]  # the folder that holds the package
 _IMPORT = re.compile(r"^from (planish[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile `function` on first use, and keep the machine code on disk."""
     return _cached(function, _FASTMATH)
 
 
-def exact_kernel(function: F) -> F:
+def exact_kernel[F: Callable[..., Any]](function: F) -> F:
     """A `kernel` whose arithmetic is rounded as it is written."""
     return _cached(function, False)
 
 
-def _cached(function: F, fastmath: set[str] | bool) -> F:
+def _cached[F: Callable[..., Any]](function: F, fastmath: set[str] | bool) -> F:
     compiled = numba.njit(nogil=True, fastmath=fastmath, **_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder can be written to
         compiled._cache = _KernelCache(function)
     return cast(F, compiled)
 
 
-def inline(function: F) -> F:
+def inline[F: Callable[..., Any]](function: F) -> F:
     """Compile a helper into the kernels that call it, whose rounding it inherits.
 
     It gets no wrapper for Python, and no version of its own for each constant argument. Those would

@@ -5,7 +5,6 @@ import tempfile
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -126,7 +125,7 @@ class FileSpool(_Rows):
         self._file.close()
 
 
-Spool: TypeAlias = MemorySpool | FileSpool
+type Spool = MemorySpool | FileSpool
 
 
 def spool_in(folder: Path | None, dtype: DTypeLike) -> Spool:

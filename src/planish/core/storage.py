@@ -46,7 +46,7 @@ class Stored:
             partial.write_bytes(content)
 
     @classmethod
-    def load(cls, path: Path) -> "Stored":
+    def load(cls, path: Path) -> Stored:
         try:
             with safetensors.safe_open(path, "numpy") as file:
                 details = json.loads((file.metadata() or {})["planish"])

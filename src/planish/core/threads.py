@@ -7,15 +7,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
 from numbers import Integral
-from typing import TypeVar
 
 import numpy as np
 
 from planish.core.arrays import Array
 from planish.core.errors import InputError
-
-A = TypeVar("A")
-B = TypeVar("B")
 
 _MIN_SLICE, _MAX_SLICE = 256, 8192  # rows
 # Rows that stay in a core's cache from one of NumPy's operations to the next. Callers rely on its
@@ -33,9 +29,7 @@ def thread_count(asked: int | None) -> int:
     return int(asked)
 
 
-def in_parallel(
-    function: Callable[[A], B], items: Iterable[A], threads: int
-) -> Generator[B, None, None]:
+def in_parallel[A, B](function: Callable[[A], B], items: Iterable[A], threads: int) -> Generator[B]:
     """`map` on threads. Unlike an executor's, it holds no more items than it has threads."""
     pending: deque[Future[B]] = deque()
     with ThreadPoolExecutor(threads) as pool:
@@ -47,7 +41,7 @@ def in_parallel(
             yield pending.popleft().result()
 
 
-def ahead(items: Iterator[A], threads: int) -> Generator[A, None, None]:
+def ahead[A](items: Iterator[A], threads: int) -> Generator[A]:
     """`items`, none of which is None. With threads to spare, the next is made while one is used."""
     if threads == 1:
         yield from items
@@ -66,7 +60,7 @@ class ThreadPool(ThreadPoolExecutor):
         super().__init__(threads)
         self.size = threads
 
-    def map_items(self, function: Callable[[A], B], items: Iterable[A]) -> list[B]:
+    def map_items[A, B](self, function: Callable[[A], B], items: Iterable[A]) -> list[B]:
         """`map`, where each thread takes the next item as soon as it is free."""
         pending, results = deque(enumerate(items)), dict[int, B]()
 
@@ -88,7 +82,7 @@ class ThreadPool(ThreadPoolExecutor):
             worker.result()
         return [results[index] for index in range(len(results))]
 
-    def map_slices(self, function: Callable[[slice], B], count: int) -> list[B]:
+    def map_slices[B](self, function: Callable[[slice], B], count: int) -> list[B]:
         """`function` of consecutive slices that cover `count` rows: one empty slice for no rows.
 
         The slices shrink as in OpenMP's guided schedule, so that the threads finish together.
@@ -101,7 +95,7 @@ class ThreadPool(ThreadPoolExecutor):
             start = stop
         return self.map_items(function, slices)
 
-    def map_blocks(self, function: Callable[[slice], B], count: int) -> list[B]:
+    def map_blocks[B](self, function: Callable[[slice], B], count: int) -> list[B]:
         """`map_slices` for work in NumPy, whose slices are the same for any number of threads."""
         starts = range(0, max(count, 1), _BLOCK)
         return self.map_items(function, (slice(at, min(at + _BLOCK, count)) for at in starts))

@@ -33,7 +33,7 @@ class Origin:
     viewpoints: Array | None = None
     standard_time: bool = False  # `gps_time` is adjusted standard GPS time, not that of a week
 
-    def portable(self, chunk: "Cloud") -> dict[str, Array]:
+    def portable(self, chunk: Cloud) -> dict[str, Array]:
         """The fields of `chunk` with the meaning that they have in other formats."""
         return chunk.fields
 
@@ -61,7 +61,7 @@ class Cloud:
         columns = dict(zip("xyz", head.xyz.T, strict=True)) | head.fields
         return table(f"{len(self):,} points", columns, *zip(*columns.values(), strict=True))
 
-    def __getitem__(self, rows: slice | Array) -> "Cloud":
+    def __getitem__(self, rows: slice | Array) -> Cloud:
         """Those rows, without the faces, grid or other records that go by row number."""
         cloud, origin = replace(self.part(rows), faces=None), self.origin
         if origin and (origin.indexed or origin.organised):
@@ -76,7 +76,7 @@ class Cloud:
             cloud.raw = {name: values for name, values in cloud.raw.items() if name == "scan"}
         return cloud
 
-    def part(self, rows: slice | Array) -> "Cloud":
+    def part(self, rows: slice | Array) -> Cloud:
         """Those rows as a chunk of the whole, to which its faces still refer."""
         return replace(
             self,
@@ -86,7 +86,7 @@ class Cloud:
         )
 
     @classmethod
-    def join(cls, chunks: Sequence["Cloud"]) -> "Cloud":
+    def join(cls, chunks: Sequence[Cloud]) -> Cloud:
         """The chunks of one file as one cloud."""
         first = chunks[0]
         if len(chunks) == 1:

@@ -24,7 +24,7 @@ class Mesh:
     faces: Array  # [f, 3] rows of `vertices`
 
     @classmethod
-    def from_cloud(cls, cloud: Cloud) -> "Mesh":
+    def from_cloud(cls, cloud: Cloud) -> Mesh:
         """The triangulated faces of a cloud. An `InputError` if they make no usable surface."""
         faces = triangles(np.empty((0, 3)) if cloud.faces is None else cloud.faces)
         check_vertex_indices(faces, len(cloud))
@@ -36,7 +36,7 @@ class Mesh:
         return mesh
 
     @classmethod
-    def join(cls, parts: list["Mesh"]) -> "Mesh":
+    def join(cls, parts: list[Mesh]) -> Mesh:
         """One mesh of all `parts`, whose vertices stay apart."""
         starts = np.cumsum([0] + [len(part.vertices) for part in parts])
         faces = [part.faces + start for part, start in zip(parts, starts, strict=False)]

@@ -69,7 +69,7 @@ class Columns:
     notes: tuple[str, ...] = ()  # on what was inferred
 
     @classmethod
-    def stated(cls, stated: Sequence[str], width: int, header: Sequence[str] = ()) -> "Columns":
+    def stated(cls, stated: Sequence[str], width: int, header: Sequence[str] = ()) -> Columns:
         """Columns that the user leaves unnamed keep the name that they have in the `header`."""
         if len(stated) > width:
             raise ValueError(f"--columns names {len(stated)} columns, and it has {width}")

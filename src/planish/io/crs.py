@@ -28,7 +28,7 @@ def parsed(crs: str) -> Any:
 
     try:
         return pyproj.CRS(crs)
-    except (pyproj.exceptions.CRSError, UnicodeError):
+    except pyproj.exceptions.CRSError, UnicodeError:
         return None
 
 

@@ -23,7 +23,7 @@ def as_runs(history: Sequence[str]) -> list[dict[str, Any]]:
     for line in history:
         try:
             runs.append(json.loads(line))
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             continue
     return [run for run in runs if isinstance(run, dict)]
 

@@ -44,7 +44,7 @@ class Extent:
             self.merge(part)
 
     @classmethod
-    def _of(cls, xyz: Array) -> "Extent":
+    def _of(cls, xyz: Array) -> Extent:
         axes = np.ascontiguousarray(xyz.T, np.float64)
         if not np.isfinite(axes).all():
             axes = axes.compress(finite(xyz), 1)
@@ -54,14 +54,14 @@ class Extent:
         bounds = axes.min(1, initial=np.inf), axes.max(1, initial=-np.inf)
         return cls(len(xyz), len(xyz) - axes.shape[1], *bounds, *errors)
 
-    def merge(self, other: "Extent") -> None:
+    def merge(self, other: Extent) -> None:
         self.count += other.count
         self.missing += other.missing
         self.low, self.high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
         self.float32_error = np.maximum(self.float32_error, other.float32_error)
         self.integer_error = np.maximum(self.integer_error, other.integer_error)
 
-    def scaled(self, factors: Array) -> "Extent":
+    def scaled(self, factors: Array) -> Extent:
         return replace(self, low=self.low * factors, high=self.high * factors)
 
     @property
@@ -79,7 +79,7 @@ class ValueRange:
     whole: bool = True
 
     @np.errstate(invalid="ignore")  # packed colours can be signalling NaNs
-    def including(self, values: Array) -> "ValueRange":
+    def including(self, values: Array) -> ValueRange:
         if not values.size:
             return self
         whole = self.whole and (values.dtype.kind != "f" or bool((values == values.round()).all()))

@@ -109,7 +109,7 @@ def reconstruct(
     with ExitStack() as stack:
 
         @cache
-        def networks() -> "Inference":
+        def networks() -> Inference:
             """They are loaded on first use, as importing PyTorch alone takes a second or two."""
             from planish.photos.inference import load_inference
 
@@ -209,7 +209,7 @@ def _informed(earlier: Mapping[str, View], masks: Mapping[str, Mask], view: View
 
 def _without_model(
     error: ReconstructionError,
-    frontend: "Frontend",
+    frontend: Frontend,
     folder: Path | None,
     jpeg: bool,
     stages: Stages,

@@ -66,12 +66,12 @@ class Camera:
         return np.array([*matrix, *self.distortion.values(), self.fisheye], float)
 
     @classmethod
-    def of_lens(cls, size: tuple[int, int], lens: Array, world_to_camera: Array) -> "Camera":
+    def of_lens(cls, size: tuple[int, int], lens: Array, world_to_camera: Array) -> Camera:
         fx, fy, cx, cy, k1, k2, k3, k4, p1, p2, fisheye = map(float, lens)
         matrix = np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
         return cls(*size, matrix, world_to_camera, k1, k2, k3, k4, p1, p2, bool(fisheye))
 
-    def resized(self, width: int, height: int) -> "Camera":
+    def resized(self, width: int, height: int) -> Camera:
         """The camera of the image scaled to that size."""
         scale = np.divide((width, height), self.size)
         scaling = np.diag([*scale, 1])
@@ -119,7 +119,7 @@ class Camera:
         (a, b, c, d), apex = self.lift(np.full(4, depth), pixels), self.centre
         return np.array([apex, a, b, apex, c, d, apex, b, c, d, a])
 
-    def pinhole(self) -> "Camera":
+    def pinhole(self) -> Camera:
         """The undistorted, centred camera with the widest field of view that the photo fills.
 
         A fisheye's is cut to 120 degrees along the longer side.

@@ -28,7 +28,7 @@ _MAX_UNCERTAINTY = 1.0  # degrees, as for the grade "good"
 
 
 def plain_views(
-    loaded: Sequence[Loaded], networks: Callable[[], "Inference"], stages: Stages
+    loaded: Sequence[Loaded], networks: Callable[[], Inference], stages: Stages
 ) -> list[View] | None:
     """The views, restored without the encoder's features. None if too many are blurred.
 

@@ -7,7 +7,7 @@ See Kim et al., "Geometry-Aware Representation Denoising for Robust Multi-view 3
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,8 +25,6 @@ from planish.photos.networks.backbone import Backbone, load_backbone
 from planish.photos.networks.encoder import EncoderOutput, Latent
 from planish.photos.networks.published import DEFAULT
 from planish.photos.networks.tensors import as_tensor, device_of, mixed_precision
-
-T = TypeVar("T")
 
 _VIEWS_PER_GROUP = 5  # views that the denoiser sees at once
 _MAX_STEPS = 1000
@@ -46,7 +44,7 @@ class Inference:
         encoder, denoiser = self.backbone.encoder, self.model.denoiser
         stop = denoiser.stop if denoiser else encoder.latest_stop
 
-        def on_threads(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+        def on_threads[T](function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
             def run(item: Any) -> T:
                 with torch.inference_mode(), mixed_precision(device_of(encoder)):
                     return function(item)

@@ -25,7 +25,7 @@ class KnownCameras:
     warnings: list[str] = field(default_factory=list)
 
     @classmethod
-    def read(cls, path: Path, photos: Sequence[Photo], refine: bool) -> "KnownCameras":
+    def read(cls, path: Path, photos: Sequence[Photo], refine: bool) -> KnownCameras:
         """From a COLMAP model, a transforms.json or a cameras.json, or a folder with one."""
         dataset, cameras = Dataset.read(path), {}
         by_stem: dict[str, list[DatasetView]] = {}

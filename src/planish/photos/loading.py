@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from planish.core.arrays import Array
 from planish.core.errors import ReadError
@@ -17,18 +17,16 @@ if TYPE_CHECKING:
     from planish.photos.predeblur import Predeblurred
     from planish.photos.view import View
 
-T = TypeVar("T")
-
 
 @dataclass
 class Loaded:
     photo: Photo
     pixels: Array  # [H, W, 3] bytes at the working size
     opacity: Array | None  # [H, W] bytes
-    deblurred: "Predeblurred | None" = None  # once its blur has been sought
+    deblurred: Predeblurred | None = None  # once its blur has been sought
     # What an attempt with SIFT alone has made of it:
-    view: "View | None" = None
-    features: "PlainView | None" = None
+    view: View | None = None
+    features: PlainView | None = None
 
 
 @dataclass
@@ -38,7 +36,7 @@ class Stages:
     threads: int
     progress: Progress
 
-    def run(
+    def run[T](
         self, name: str, function: Callable[[Any], T], items: Iterable[Any], count: int
     ) -> list[T]:
         results = []

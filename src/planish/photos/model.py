@@ -44,7 +44,7 @@ class PhotoModel:
         return part.network if part else None
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str] = SHIPPED) -> "PhotoModel":
+    def load(cls, path: str | os.PathLike[str] = SHIPPED) -> PhotoModel:
         stored = Stored.load(Path(path))
         if stored.kind != cls.kind:
             raise ModelError(
@@ -62,7 +62,7 @@ class PhotoModel:
         return cls(parts)
 
     @classmethod
-    def named(cls, path: str | os.PathLike[str] | None) -> "PhotoModel":
+    def named(cls, path: str | os.PathLike[str] | None) -> PhotoModel:
         """The model that a caller names, or the shipped one."""
         return cls.load() if path is None else cls.load(as_path(path, "model"))
 
@@ -88,7 +88,7 @@ class PhotoModel:
         """The CRC-32 of all weights."""
         return crc_of(w for part in self.parts.values() for w in part.network.state_dict().values())
 
-    def suited_to(self, backbone: Backbone) -> "PhotoModel":
+    def suited_to(self, backbone: Backbone) -> PhotoModel:
         """Without the parts that were trained on another backbone."""
         return PhotoModel(
             {
@@ -98,7 +98,7 @@ class PhotoModel:
             }
         )
 
-    def to(self, device: torch.device) -> "PhotoModel":
+    def to(self, device: torch.device) -> PhotoModel:
         for part in self.parts.values():
             part.network.to(device)
         return self

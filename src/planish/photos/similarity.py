@@ -18,12 +18,12 @@ class Similarity:
     translation: Array  # [3]
 
     @classmethod
-    def about(cls, origin: Array, scale: float, rotation: Array) -> "Similarity":
+    def about(cls, origin: Array, scale: float, rotation: Array) -> Similarity:
         """The one that takes `origin` to 0."""
         return cls(float(scale), rotation, -scale * rotation @ origin)
 
     @classmethod
-    def between(cls, cameras: Sequence[Camera], targets: Sequence[Camera]) -> "Similarity":
+    def between(cls, cameras: Sequence[Camera], targets: Sequence[Camera]) -> Similarity:
         """The one that takes `cameras` closest to `targets`, by their centres and their axes.
 
         Centres alone (Umeyama, 1991) would leave a straight path free to roll.

@@ -41,7 +41,7 @@ class StoredDepth:
     def confidence(self) -> Array:
         return _load(self.confidence_file)
 
-    def resized(self, size: tuple[int, int]) -> "DepthMap":
+    def resized(self, size: tuple[int, int]) -> DepthMap:
         from planish.photos.mvs.depth import DepthMap
 
         stored = DepthMap(self.depth, self.confidence)
@@ -64,7 +64,7 @@ class View:
     preview: Array = field(repr=False)  # the restored photo at the working size
     restore: Callable[[], Array] = field(repr=False)
     camera: Camera | None = None
-    depth_map: "DepthMap | StoredDepth | None" = field(default=None, repr=False)
+    depth_map: DepthMap | StoredDepth | None = field(default=None, repr=False)
     points: int = 0  # its number of observations in the sparse model
     error: float = np.nan  # their mean reprojection error
     problem: str = ""  # why it has no camera

@@ -48,14 +48,14 @@ class Distance(NamedTuple):
     metres: float
 
     @classmethod
-    def checked(cls, given: Any) -> "Distance | None":
+    def checked(cls, given: Any) -> Distance | None:
         if given is None:
             return None
         try:
             first, second, metres = given
             if first != second and 0 < float(metres) < np.inf:
                 return cls(first, second, float(metres))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             pass
         raise InputError(
             f"a distance is two photos' names and the metres between, not {given!r:.80}"

@@ -30,7 +30,7 @@ class GraphModel:
     weights: dict[str, Array]
     device: str | None = None  # where PyTorch runs it, in place of the kernels
     prior: Array | None = None  # from a `PriorHistogram`, if the architecture is informed
-    first_pass: "GraphModel | None" = None  # another network, which then runs without a prior
+    first_pass: GraphModel | None = None  # another network, which then runs without a prior
     name: str = "custom"
     workspace: Workspace | None = None
 
@@ -43,12 +43,12 @@ class GraphModel:
     def at_once(self) -> int:
         return devices.tiles_at_once() if self.device == "cuda" else 1
 
-    def for_tiles(self) -> "GraphModel":
+    def for_tiles(self) -> GraphModel:
         """For one tile after another, with memory that it keeps meanwhile."""
         return self if self.device else replace(self, workspace=Workspace())
 
     @classmethod
-    def from_stored(cls, stored: Stored) -> "GraphModel":
+    def from_stored(cls, stored: Stored) -> GraphModel:
         """The kernels check no bounds, so every size is checked here."""
         architecture = network.Architecture.of(stored.details["architecture"])
         weights = {}

@@ -49,7 +49,7 @@ class Options:
     overwrite: bool = False  # whether an output may replace its input or, in the command, any file
 
     @classmethod
-    def of(cls, keywords: dict[str, Any]) -> "Options":
+    def of(cls, keywords: dict[str, Any]) -> Options:
         if unknown := set(keywords) - {each.name for each in fields(cls)}:
             raise InputError(f"there is no option {min(unknown)!r}")
         return cls(**keywords)
@@ -97,7 +97,7 @@ class Options:
         if len(places) and self.report is None:
             raise InputError("--report-at needs --report")
 
-    def in_unit_of(self, frame: Frame) -> "Options":
+    def in_unit_of(self, frame: Frame) -> Options:
         """A copy whose lengths are plain numbers."""
         plain: Any = {name: in_unit(getattr(self, name), frame.metres) for name in _LENGTHS}
         return replace(self, **plain)

@@ -70,11 +70,11 @@ class Bvh:
     levels: Array
 
     @classmethod
-    def over(cls, leaves: Array, size: int) -> "Bvh":
+    def over(cls, leaves: Array, size: int) -> Bvh:
         return cls(leaves, size, *boxes_around(leaves, size))
 
     @classmethod
-    def of(cls, points: Array) -> "Bvh":
+    def of(cls, points: Array) -> Bvh:
         return cls.over(leaves_of(points), len(points))
 
     def points(self, rows: Array) -> Array:

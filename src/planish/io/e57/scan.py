@@ -26,7 +26,7 @@ class ScanPose:
     translation: Array  # [3]
 
     @classmethod
-    def of(cls, scan: dict[str, Any]) -> "ScanPose":
+    def of(cls, scan: dict[str, Any]) -> ScanPose:
         """From the scan's unit quaternion and translation. The identity where it has none."""
 
         def components(part: str, names: str) -> Array:

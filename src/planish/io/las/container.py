@@ -76,7 +76,7 @@ class Vlr:
         return self.user_id.partition(b"\0")[0], self.record_id
 
     @classmethod
-    def read(cls, file: BinaryIO, layout: struct.Struct, end: int) -> "Vlr":
+    def read(cls, file: BinaryIO, layout: struct.Struct, end: int) -> Vlr:
         reserved, user_id, record_id, size, description = layout.unpack(file.read(layout.size))
         if file.tell() + size > end:
             raise ValueError("a record runs past its end: the file is damaged or cut short")
@@ -97,7 +97,7 @@ class LasContainer:
     evlrs: tuple[Vlr, ...] = ()  # in LAS 1.3, the waveform packets alone
 
     @classmethod
-    def read(cls, file: BinaryIO) -> "LasContainer":
+    def read(cls, file: BinaryIO) -> LasContainer:
         end = file.seek(0, io.SEEK_END)
         file.seek(0)
         start = cls(file.read(_HEADER_SIZES[4]))
@@ -149,7 +149,7 @@ class LasContainer:
     def point_format_id(self) -> int:
         return self["point_format"] & _FORMAT_ID
 
-    def updated(self, **values: Any) -> "LasContainer":
+    def updated(self, **values: Any) -> LasContainer:
         """A copy with these header fields set, as far as its version has them."""
         head = bytearray(self.head)
         for name, value in values.items():
@@ -159,7 +159,7 @@ class LasContainer:
                 struct.pack_into("<" + layout, head, at, *([value] if single else value))
         return replace(self, head=bytes(head))
 
-    def as_version_1_4(self) -> "LasContainer":
+    def as_version_1_4(self) -> LasContainer:
         """A copy with the plain header of LAS 1.4. Fields that are new to it are zero."""
         size, own = _HEADER_SIZES[4], _HEADER_SIZES[min(self["version_minor"], 4)]
         head = self.head[:own].ljust(size, b"\0")
@@ -168,16 +168,16 @@ class LasContainer:
     def find(self, key: tuple[bytes, int]) -> Vlr | None:
         return next((record for record in self.vlrs + self.evlrs if record.key == key), None)
 
-    def with_vlr(self, record: Vlr) -> "LasContainer":
+    def with_vlr(self, record: Vlr) -> LasContainer:
         """With `record` in place of the one of its kind, or else after the others."""
         vlrs = [record if old.key == record.key else old for old in self.vlrs]
         return replace(self, vlrs=(*vlrs, *([] if record in vlrs else [record])))
 
-    def without(self, *user_ids: bytes) -> "LasContainer":
+    def without(self, *user_ids: bytes) -> LasContainer:
         """A copy without the records of these user IDs."""
         return self.without_kinds({r.key for r in self.vlrs + self.evlrs if r.key[0] in user_ids})
 
-    def without_kinds(self, unwanted: Container[tuple[bytes, int]]) -> "LasContainer":
+    def without_kinds(self, unwanted: Container[tuple[bytes, int]]) -> LasContainer:
         """A copy without the records of these keys."""
         vlrs, evlrs = (
             tuple(r for r in rs if r.key not in unwanted) for rs in (self.vlrs, self.evlrs)

@@ -26,11 +26,11 @@ class Descriptor:
     data: bytes
 
     @classmethod
-    def of(cls, name: str, code: str) -> "Descriptor":
+    def of(cls, name: str, code: str) -> Descriptor:
         return cls(_DESCRIPTOR.pack(_TYPES.index(code) + 1, 0, name.encode()))
 
     @classmethod
-    def untyped(cls, size: int) -> "Descriptor":
+    def untyped(cls, size: int) -> Descriptor:
         if size > 255:
             raise ValueError(f"no field can be added after {size} bytes without a description")
         return cls(_DESCRIPTOR.pack(0, size, _UNDESCRIBED.encode()))
@@ -47,7 +47,7 @@ class Descriptor:
     def name(self) -> str:
         return _DESCRIPTOR.unpack(self.data)[2].partition(b"\0")[0].decode(errors="replace")
 
-    def renamed(self, name: str) -> "Descriptor":
+    def renamed(self, name: str) -> Descriptor:
         head = _DESCRIPTOR.pack(self.data_type, self.options, name.encode())
         return Descriptor(head[:_NAME_END] + self.data[_NAME_END:])
 
@@ -87,7 +87,7 @@ class Descriptor:
         rows = rows[(~np.isnan(rows) & (rows != no_data)).all(1)]
         return np.array([rows.min(0), rows.max(0)]) if len(rows) else rows
 
-    def with_bounds(self, stored: Array) -> "Descriptor":
+    def with_bounds(self, stored: Array) -> Descriptor:
         """A copy whose minimum and maximum, where it has them, are those of `stored`."""
         data = bytearray(self.data)
         for (bit, at), ends in zip((_MINIMUM, _MAXIMUM), self.extremes(stored), strict=False):

@@ -162,7 +162,7 @@ def _parse_column(dialect: Dialect, cells: list[str]) -> Array:
     if not any("_" in cell for cell in cells[:1]):
         try:
             return np.array(cells, np.int64)
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             pass
         try:
             parsed = _parse_floats(dialect, cells)

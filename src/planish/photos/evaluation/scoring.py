@@ -30,7 +30,7 @@ class Estimate:
     cloud: Array | None = None
 
     @classmethod
-    def of(cls, result: Reconstruction) -> "Estimate":
+    def of(cls, result: Reconstruction) -> Estimate:
         return cls(
             {view.name: view.camera for view in result.views if view.camera},
             {view.name: depth for view in result.views if (depth := view.depth) is not None},
@@ -39,7 +39,7 @@ class Estimate:
         )
 
     @classmethod
-    def read(cls, folder: Path) -> "Estimate":
+    def read(cls, folder: Path) -> Estimate:
         """From planish's output, or any scene folder or COLMAP model."""
         views, cloud = Dataset.read(folder).views, folder / "points.ply"
         return cls(

@@ -61,7 +61,7 @@ class Dataset:
         return (folder / layout.CAMERAS).is_file() or (folder / colmap.FOLDER).is_dir()
 
     @classmethod
-    def read(cls, path: Path) -> "Dataset":
+    def read(cls, path: Path) -> Dataset:
         """From a JSON file, or from a folder that is or holds one of the three."""
         with reading_cameras(path):
             places = [path / name for name in _PLACES] if path.is_dir() else [path]
@@ -74,7 +74,7 @@ class Dataset:
         raise ReadError(f"{path} holds no cameras.json, transforms.json or COLMAP model")
 
     @classmethod
-    def _from_json(cls, path: Path) -> "Dataset":
+    def _from_json(cls, path: Path) -> Dataset:
         (frames, metric), folder = read_frames(path), path.parent
         views = [
             DatasetView(folder / f.image, f.camera, folder / f.depth if f.depth else None)

@@ -43,7 +43,7 @@ class Extras:
         """Of those that are asked for, in the folder."""
         return [name for option, name in _EXTRAS.items() if getattr(self, option)]
 
-    def with_those_in(self, folder: Path, has_depth: bool = True) -> "Extras":
+    def with_those_in(self, folder: Path, has_depth: bool = True) -> Extras:
         """An extra of the last result is made again, so that it is neither lost nor stale."""
         there = {name.partition("/")[0] for name in staging.last_result(folder)}
         if not has_depth and layout.MESH in there:

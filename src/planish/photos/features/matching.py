@@ -58,11 +58,11 @@ class Locations:
     valid: Array  # [n] whether it was found there
 
     @classmethod
-    def none(cls, count: int) -> "Locations":
+    def none(cls, count: int) -> Locations:
         """Of that many keypoints, none of which is found."""
         return cls(np.zeros((count, 2)), np.zeros((count, 2, 2)), np.zeros(count, bool))
 
-    def followed_by(self, other: "Locations") -> "Locations":
+    def followed_by(self, other: Locations) -> Locations:
         return Locations(
             np.r_[self.pixels, other.pixels],
             np.r_[self.covariances, other.covariances],
@@ -99,7 +99,7 @@ def match_corners(
     )
 
 
-def _log_dual_softmax(a: "Tensor", b: "Tensor") -> "Tensor":
+def _log_dual_softmax(a: Tensor, b: Tensor) -> Tensor:
     """[a's rows, a's columns, b's rows, b's columns] the mean of both directions' log-softmax."""
     logits = INVERSE_TEMPERATURE * a.flatten(1).T @ b.flatten(1)
     odds = logits.exp()
@@ -108,7 +108,7 @@ def _log_dual_softmax(a: "Tensor", b: "Tensor") -> "Tensor":
 
 
 def _match_one_way(
-    a: ViewFeatures, b: ViewFeatures, a_to_b: "Tensor", b_to_a: "Tensor", pixels: Array
+    a: ViewFeatures, b: ViewFeatures, a_to_b: Tensor, b_to_a: Tensor, pixels: Array
 ) -> Locations:
     """Find `pixels` of `a` in `b`. Valid matches are confident, and lead back to their start."""
     matched, covariances, cues = _search(a, b, a_to_b, pixels)
@@ -121,7 +121,7 @@ def _match_one_way(
 
 
 def _search(
-    a: ViewFeatures, b: ViewFeatures, coarse_logits: "Tensor", pixels: Array
+    a: ViewFeatures, b: ViewFeatures, coarse_logits: Tensor, pixels: Array
 ) -> tuple[Array, Array, Array]:
     """For [n, 2] pixels of `a`: [n, 2] pixels of `b`, [n, 2, 2] covariances and [n, 3] cues."""
     pixels, count = pixels.astype(np.float64), len(pixels)

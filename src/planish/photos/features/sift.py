@@ -33,14 +33,14 @@ class SiftFeatures:
     descriptors: Array  # [n, 128] of unit length
 
     @classmethod
-    def of(cls, view: PlainView) -> "SiftFeatures":
+    def of(cls, view: PlainView) -> SiftFeatures:
         """Detect and describe the keypoints outside the view's mask."""
         found: SiftFeatures = view.sift or cls._in(view.grey, _MAX_KEYPOINTS, _CONTRAST)
         view.sift = found
         return found._only(view.is_usable(found.pixels))
 
     @classmethod
-    def of_tilts(cls, view: PlainView) -> "SiftFeatures":
+    def of_tilts(cls, view: PlainView) -> SiftFeatures:
         """The same for the view itself and for its tilts."""
         parts = [cls._in(view.grey, _MAX_KEYPOINTS, _TILTED_CONTRAST)]
         parts += [cls._in_tilt(view.grey, np.pi * k / _DIRECTIONS) for k in range(_DIRECTIONS)]
@@ -49,7 +49,7 @@ class SiftFeatures:
         return found._only(view.is_usable(found.pixels) & view.holds(found.pixels, _MARGIN))
 
     @classmethod
-    def _in(cls, grey: Array, count: int, contrast: float) -> "SiftFeatures":
+    def _in(cls, grey: Array, count: int, contrast: float) -> SiftFeatures:
         sift = cv2.SIFT.create(count, contrastThreshold=contrast, enable_precise_upscale=True)
         keypoints, histograms = sift.detectAndCompute(grey, None)
         table = np.array([(*k.pt, k.size, k.angle) for k in keypoints]).reshape(-1, 4)
@@ -61,7 +61,7 @@ class SiftFeatures:
         return cls(table[:, :2], frames, root_sift)
 
     @classmethod
-    def _in_tilt(cls, grey: Array, angle: float) -> "SiftFeatures":
+    def _in_tilt(cls, grey: Array, angle: float) -> SiftFeatures:
         """In the image turned by `angle` radians and then narrowed, but in its own pixels."""
         turn = _rotations(np.array(angle))
         corners = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * grey.shape[::-1] @ turn.T
@@ -75,7 +75,7 @@ class SiftFeatures:
         pixels = (rescale_pixels(found.pixels, stretch) + origin) @ turn
         return cls(pixels, turn.T * stretch @ found.frames, found.descriptors)
 
-    def _only(self, rows: Array) -> "SiftFeatures":
+    def _only(self, rows: Array) -> SiftFeatures:
         return SiftFeatures(self.pixels[rows], self.frames[rows], self.descriptors[rows])
 
     @cached_property
@@ -83,7 +83,7 @@ class SiftFeatures:
         """[n, 2, 2] of the keypoints' places, in square pixels."""
         return _SIGMA**2 * self.frames @ self.frames.transpose(0, 2, 1)
 
-    def match(self, other: "SiftFeatures", ratio: float = _LOWE_RATIO) -> tuple[Array, Array]:
+    def match(self, other: SiftFeatures, ratio: float = _LOWE_RATIO) -> tuple[Array, Array]:
         """The rows here and in `other` of mutual nearest neighbours that pass the ratio test.
 
         The second nearest is the first that lies elsewhere (Mishkin, Matas and Perdoch, 2015).

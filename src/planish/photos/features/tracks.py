@@ -30,12 +30,12 @@ class Tracks:
     @classmethod
     def in_view(
         cls, view: int, track: Array, pixels: Array, whitening: Array, verified: Array | None = None
-    ) -> "Tracks":
+    ) -> Tracks:
         """Observations in one view, as a part for `gathered`."""
         return cls(track, np.full(len(track), view), pixels, whitening, verified)
 
     @classmethod
-    def gathered(cls, parts: Sequence["Tracks"]) -> "Tracks":
+    def gathered(cls, parts: Sequence[Tracks]) -> Tracks:
         """The tracks of two or more observations, from parts in which the keypoints come first.
 
         Of a track's observations in one view, the first stays.
@@ -69,7 +69,7 @@ class Tracks:
         """[n] for each observation, the row of its track's first."""
         return self.starts[self.track]
 
-    def pair_index(self, pairs: Sequence["ImagePair"]) -> Array:
+    def pair_index(self, pairs: Sequence[ImagePair]) -> Array:
         """[n] the place in `pairs` of the pair that each match comes from, or else -1."""
         views = max([int(self.view.max(initial=0)), *(pair.b for pair in pairs)]) + 1
         table = np.full((views, views), -1, np.int32)
@@ -77,17 +77,17 @@ class Tracks:
             table[pair.a, pair.b] = table[pair.b, pair.a] = index
         return table[self.view[self.keypoint], self.view]
 
-    def of_pairs(self, pairs: Sequence["ImagePair"]) -> "Tracks":
+    def of_pairs(self, pairs: Sequence[ImagePair]) -> Tracks:
         """With the matches of those pairs alone, verified or not."""
         return self.only(self.pair_index(pairs) >= 0)
 
-    def verified_in(self, pairs: Sequence["ImagePair"]) -> Array:
+    def verified_in(self, pairs: Sequence[ImagePair]) -> Array:
         """[n] whether each observation is a verified match of one of `pairs`."""
         return (self.pair_index(pairs) >= 0) & self.fits
 
     def verified_matches(
-        self, pairs: Sequence["ImagePair"]
-    ) -> Iterator[tuple["ImagePair", Array, Array]]:
+        self, pairs: Sequence[ImagePair]
+    ) -> Iterator[tuple[ImagePair, Array, Array]]:
         """Each pair, with the rows of its verified matches in view a and in view b."""
         index = np.where(self.verified_in(pairs), self.pair_index(pairs), -1)
         order = np.argsort(index, kind="stable")
@@ -95,12 +95,12 @@ class Tracks:
         for pair, rows in zip(pairs, np.split(order, starts)[1:-1], strict=True):
             yield pair, *self.ends(pair, rows)
 
-    def ends(self, pair: "ImagePair", rows: Array) -> tuple[Array, Array]:
+    def ends(self, pair: ImagePair, rows: Array) -> tuple[Array, Array]:
         """The rows in view a and in view b, for those `rows` of the pair's matches."""
         keypoints, in_b = self.keypoint[rows], self.view[rows] == pair.b
         return np.where(in_b, keypoints, rows), np.where(in_b, rows, keypoints)
 
-    def only(self, matches: Array) -> "Tracks":
+    def only(self, matches: Array) -> Tracks:
         """The observations of an [n] mask, with the keypoints that they are matches of."""
         is_keypoint = self.keypoint == np.arange(len(self.view))
         matches = matches & ~is_keypoint
@@ -113,7 +113,7 @@ class Tracks:
         """[n] for each observation, whether one of its track's has its [n] flag set."""
         return (np.bincount(self.track, flags, self.count) > 0)[self.track]
 
-    def subsampled(self, per_view: int, per_pair: int = 0) -> "Tracks":
+    def subsampled(self, per_view: int, per_pair: int = 0) -> Tracks:
         """Random whole tracks, so that each view keeps about `per_view` observations or more.
 
         Likewise each two views keep `per_pair` matches.

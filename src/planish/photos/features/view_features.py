@@ -69,8 +69,8 @@ class ViewFeatures(PlainView):
     image: Array
     fine: Array  # [H / 4, W / 4, channels]
     usable: Array
-    coarse: "Tensor"  # [channels, rows, columns]
-    semantic: "Tensor"  # [channels, rows, columns] the encoder's last level, not normalised
+    coarse: Tensor  # [channels, rows, columns]
+    semantic: Tensor  # [channels, rows, columns] the encoder's last level, not normalised
 
     def compare(self, here: Array, other: Any, there: Array, warps: Array) -> tuple[Array, Array]:
         fine = np.einsum("nc,nkc->nk", self.fine_at(here), other.fine_at(there[:, None] + _SEARCH))

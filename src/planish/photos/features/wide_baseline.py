@@ -43,10 +43,10 @@ class _Matches(NamedTuple):
     in_b: Array  # [n, 2]
     warps: Array  # [n, 2, 2] d(pixel in b) / d(pixel in a)
 
-    def only(self, rows: Array) -> "_Matches":
+    def only(self, rows: Array) -> _Matches:
         return _Matches(*(own[rows] for own in self))
 
-    def reversed(self) -> "_Matches":
+    def reversed(self) -> _Matches:
         return _Matches(self.in_b, self.in_a, np.linalg.inv(self.warps))
 
 

@@ -30,7 +30,7 @@ class Container:
     mirrored: bool  # a player flips the rows before it turns the picture
 
     @classmethod
-    def of(cls, path: Path) -> "Container":
+    def of(cls, path: Path) -> Container:
         with reading(path), path.open("rb") as file:
             info = MediaInfo.parse(file)
             scans = [track.scan_type for track in info.video_tracks]
@@ -51,7 +51,7 @@ def _is_mirrored(file: BinaryIO) -> bool:
             yaws = _contents(file, whole, _YAW, _ebml_header)
             return any(math.isclose(abs(_ebml_float(yaw)), 180) for yaw in yaws)
         return any(map(_reflects, _contents(file, whole, _TRACK_HEADER, _box_header)))
-    except (struct.error, LookupError):  # another format, or a damaged one
+    except struct.error, LookupError:  # another format, or a damaged one
         return False
 
 

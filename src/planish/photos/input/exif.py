@@ -22,7 +22,7 @@ class Exif:
     damaged: bool = False
 
     @classmethod
-    def of(cls, image: Image.Image) -> "Exif":
+    def of(cls, image: Image.Image) -> Exif:
         """As many tags as can be read."""
         found = cls()
         with found._noting_damage():

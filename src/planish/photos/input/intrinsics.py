@@ -45,7 +45,7 @@ class IntrinsicsPrior:
         """[views] whether each is among the `known`."""
         return np.isin(np.arange(len(self.cameras)), self.known)
 
-    def with_fisheye(self, lenses: Array) -> "IntrinsicsPrior":
+    def with_fisheye(self, lenses: Array) -> IntrinsicsPrior:
         """With those of the [lenses] mask taken for fisheyes."""
         views = zip(self.cameras, lenses[self.lens_of_view], strict=True)
         return replace(self, cameras=[replace(c, fisheye=True) if on else c for c, on in views])
@@ -125,7 +125,7 @@ def checked_intrinsics(
     """The user's intrinsics as 0, 1, 4 or 5 numbers, in the photos' own pixels."""
     try:
         values = [] if given is None else np.array(given, float).ravel().tolist()
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         values = [np.nan]
     if (
         len(values) not in (0, 1, 4, 5)

@@ -32,12 +32,12 @@ class Photo:
     time: float = np.nan  # when it was taken, in seconds on its camera's clock
 
     @classmethod
-    def of_file(cls, path: Path) -> "Photo":
+    def of_file(cls, path: Path) -> Photo:
         """The first picture in it."""
         return cls.all_in(path)[0]
 
     @classmethod
-    def all_in(cls, path: Path) -> list["Photo"]:
+    def all_in(cls, path: Path) -> list[Photo]:
         """One for each page of a TIFF, and the main picture of any other file."""
         with stills.opened(path, str(path)) as image:
             if image.format != "TIFF":
@@ -56,7 +56,7 @@ class Photo:
     @classmethod
     def _of_image(
         cls, image: Image.Image, path: Path, name: str, source: str, page: int = 0
-    ) -> "Photo":
+    ) -> Photo:
         exif, is_tiff = Exif.of(image), image.format == "TIFF"
         white = stills.white_of(image, path, source)
         # TIFF's decoders turn the picture themselves.

@@ -52,7 +52,7 @@ class PhotoSet:
         sources: Source | Iterable[Source],
         frames: int | None = None,
         reserved: Collection[str] = (),
-    ) -> "PhotoSet":
+    ) -> PhotoSet:
         """From folders, files and arrays. `frames` is the number to take from each video.
 
         The `reserved` names are those of earlier photos, which these are added to.

@@ -94,7 +94,7 @@ def opened(content: Path | bytes, source: str) -> Iterator[Image.Image]:
                 raise ReadError(f"{source} {IS_RAW}")
         with _open(content) as image:
             yield image
-    except (PlanishError, MemoryError):
+    except PlanishError, MemoryError:
         raise
     except UnidentifiedImageError as error:
         if tags:

@@ -22,7 +22,7 @@ class MeshOptions:
         try:
             low, high = self.box
             valid = (low < high).all()
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             valid = False
         if not valid:
             raise InputError(
@@ -31,7 +31,7 @@ class MeshOptions:
             )
 
     @classmethod
-    def asked(cls, mesh: bool, faces: int | None, region: Sequence[float] | None) -> "MeshOptions":
+    def asked(cls, mesh: bool, faces: int | None, region: Sequence[float] | None) -> MeshOptions:
         """From a caller's arguments, where None stands for the default."""
         if not mesh and (faces is not None or region is not None):
             raise InputError("faces and region apply to the mesh, so ask for that too")

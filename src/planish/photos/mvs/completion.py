@@ -24,7 +24,7 @@ class DepthModel:
     recipe: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, path: Path) -> "DepthModel":
+    def load(cls, path: Path) -> DepthModel:
         stored = Stored.load(path)
         if stored.kind != cls.kind:
             raise ModelError(f"{path} holds a model of the kind '{stored.kind}', not a depth head")

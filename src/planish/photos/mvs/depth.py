@@ -33,7 +33,7 @@ class DepthMap:
     depth: Array  # [H, W] z, and 0 where unknown
     confidence: Array  # the chance that the depth is within 5 %
 
-    def resized(self, size: tuple[int, int]) -> "DepthMap":
+    def resized(self, size: tuple[int, int]) -> DepthMap:
         """Inverse depth is interpolated bilinearly, and by nearest neighbour at discontinuities."""
         inverse = np.divide(1, self.depth, np.zeros_like(self.depth), where=self.depth > 0)
         box = np.ones((3, 3), np.uint8)

@@ -26,7 +26,7 @@ class PinholeView:
     points: Array  # [n, 3] the sparse points that it observes
 
     @classmethod
-    def of(cls, view: ViewFeatures, camera: Camera, points: Array) -> "PinholeView":
+    def of(cls, view: ViewFeatures, camera: Camera, points: Array) -> PinholeView:
         pinhole, (rows, columns) = covering_pinhole(camera), view.fine.shape[:2]
         whole_cells = replace(camera, width=CELL * columns, height=CELL * rows)
         fine = resampled(view.fine, whole_cells, pinhole)

@@ -6,7 +6,6 @@ on the order of the views, or on the number of threads.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -17,8 +16,6 @@ from planish.photos.mvs.patchmatch import Schedule, improve_planes
 from planish.photos.mvs.pinhole import PinholeView
 from planish.photos.mvs.warping import StereoView
 from planish.photos.pixels import pixel_grid, rescale_pixels
-
-T = TypeVar("T")
 
 _RANGE_MARGIN = 1.3  # the factor by which PatchMatch may leave a view's range of depth
 
@@ -34,7 +31,7 @@ class Pyramid:
     levels: dict[int, StereoView] = field(default_factory=dict)
     _passes: int = 0
 
-    def for_each(self, function: Callable[[int], T]) -> dict[int, T]:
+    def for_each[T](self, function: Callable[[int], T]) -> dict[int, T]:
         results = {}
         for view, result in zip(
             self.views, in_parallel(function, self.views, self.threads), strict=True

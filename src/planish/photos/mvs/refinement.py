@@ -32,7 +32,7 @@ class Estimate:
     logits: dict[int, Array]  # the head's
 
     @classmethod
-    def of(cls, measurement: Measurement, model: DepthModel, refine: bool) -> "Estimate":
+    def of(cls, measurement: Measurement, model: DepthModel, refine: bool) -> Estimate:
         """At the working size if it is to `refine` them, and otherwise at half of that."""
         pyramid = measurement.pyramid
 

@@ -45,7 +45,7 @@ class Evidence(NamedTuple):
     semantic: Tensor  # [channels, rows, columns] the encoder's last level
 
     @classmethod
-    def of(cls, image: Array, inverse_depths: Array, cues: Array, semantic: Array) -> "Evidence":
+    def of(cls, image: Array, inverse_depths: Array, cues: Array, semantic: Array) -> Evidence:
         arrays = -np.log(inverse_depths), cues, semantic.transpose(2, 0, 1)
         return cls(as_tensor(image), *(torch.from_numpy(array).float() for array in arrays))
 

@@ -38,14 +38,14 @@ class Latent:
     done: int
 
     @classmethod
-    def join(cls, views: Sequence["Latent"]) -> "Latent":
+    def join(cls, views: Sequence[Latent]) -> Latent:
         """Of single views that have not attended to each other."""
         layout = TokenLayout([view.layout.grids[0] for view in views])
         return cls(
             torch.cat([v.tokens for v in views]), layout, [*range(len(views))], views[0].done
         )
 
-    def split(self) -> list["Latent"]:
+    def split(self) -> list[Latent]:
         views = zip(self.tokens.split(self.layout.counts), self.layout.grids, strict=True)
         return [Latent(tokens, TokenLayout([grid]), [0], self.done) for tokens, grid in views]
 

@@ -35,7 +35,7 @@ class Blur:
     origin: Array = field(default_factory=lambda: np.zeros(3))  # the pose of the sharp image
 
     @classmethod
-    def of_streak(cls, psf: Psf, size: tuple[int, int]) -> "Blur":
+    def of_streak(cls, psf: Psf, size: tuple[int, int]) -> Blur:
         count = int(3 * psf.length) + 1
         poses = ((np.arange(count) + 0.5) / count - 0.5)[:, None] * (psf.x, psf.y, 0)
         softness = max(psf.softness**2 - _SPLAT_VARIANCE, 0) ** 0.5
@@ -47,16 +47,16 @@ class Blur:
         return np.concatenate([scalars, self.origin, self.weights, self.poses.ravel()])
 
     @classmethod
-    def unpacked(cls, vector: Array, size: tuple[int, int]) -> "Blur":
+    def unpacked(cls, vector: Array, size: tuple[int, int]) -> Blur:
         scalars, origin, weights, poses = np.split(vector, [3, 6, 6 + (len(vector) - 6) // 4])
         softness, perspective, gamma = scalars.tolist()
         return cls(size, poses.reshape(-1, 3), weights, softness, perspective, gamma, origin)
 
-    def centred(self) -> "Blur":
+    def centred(self) -> Blur:
         """With the sharp image at the mean pose."""
         return replace(self, origin=self.weights @ self.poses)
 
-    def resized(self, size: tuple[int, int]) -> "Blur":
+    def resized(self, size: tuple[int, int]) -> Blur:
         """In the photo scaled to `size`. To enlarge, each pose is split in four."""
         factor = max(size) / max(self.size)
         poses, weights = factor * self.poses, self.weights

@@ -59,7 +59,7 @@ class Deconvolver:
         (above, left), (below, right) = margins // 2, margins - margins // 2
         canvas = functional.pad(light, (left, right, above, below), "replicate")
         spectra = self.tiles.spectra(canvas.roll((-above, -left), (1, 2)))
-        return self.tiles.blend(map(Tensor.mul_, spectra, self._otfs))
+        return self.tiles.blend(map(Tensor.mul_, spectra, self._otfs, strict=True))
 
     def correction(self, residual: Tensor, regularisation: float) -> Tensor:
         """The Wiener filter applied to a residual, which is zero beyond the frame."""

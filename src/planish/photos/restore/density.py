@@ -19,7 +19,7 @@ class Density:
     first: Array  # [3] the pose of `values[0, 0, 0]`
 
     @classmethod
-    def of(cls, blur: Blur, margins: Array) -> "Density":
+    def of(cls, blur: Blur, margins: Array) -> Density:
         """Spread trilinearly, on a grid with [3] `margins` around the poses."""
         poses = blur.poses - blur.origin
         first, last = np.floor(poses.min(0)) - margins, np.ceil(poses.max(0)) + margins
@@ -34,12 +34,12 @@ class Density:
         """[n, 3] those of a mask on the grid."""
         return np.argwhere(where) + self.first
 
-    def beyond(self, start: "Density", share: float) -> "Density":
+    def beyond(self, start: Density, share: float) -> Density:
         """Extrapolated by `share` of the way from `start`, on the same grid, with the same gain."""
         before = start.values * (self.values.sum() / start.values.sum())
         return Density((self.values + share * (self.values - before)).clip(0), self.first)
 
-    def pruned(self) -> "Density":
+    def pruned(self) -> Density:
         """Without faint values, the speckle around the path, and small separate pieces.
 
         A path is connected, but a fast stretch of it may be lost, so gaps of one pose are bridged.

@@ -47,7 +47,7 @@ class Pyramid:
         self._lights: dict[float, Array] = {}
         self._levels: dict[tuple[float, tuple[int, int]], Level] = {}
 
-    def level(self, gamma: float, scale: float) -> "Level":
+    def level(self, gamma: float, scale: float) -> Level:
         if gamma not in self._lights:
             light = cv2.LUT(self.photo, to_light(torch.arange(256) / 255, gamma).numpy())
             self._lights[gamma] = cv2.cvtColor(light, cv2.COLOR_RGB2GRAY)
@@ -75,7 +75,7 @@ class Level:
         trust = (strength > trusted) * (strength + 1e-12).rsqrt() * self._coherence(blur) ** 2
         return Edges(sharp * (strength > kept), self.gradients, inside(trust, blur))
 
-    def edges_of(self, guide: "Level", known: Array, blur: Blur) -> Edges:
+    def edges_of(self, guide: Level, known: Array, blur: Blur) -> Edges:
         """Those of another picture of the scene, which holds where the mask `known` does."""
         sharp = gradients(guide.light) * self.weight
         strength = sharp.square().sum(0)
@@ -105,7 +105,9 @@ class Level:
             return spectra
 
         light, costs = tiles.ramped(self.light), tiles.padded(self._costs)
-        return tiles.blend(map(solved, tiles.tapered(light), tiles.cut(costs), tiles.otfs(blur)))
+        return tiles.blend(
+            map(solved, tiles.tapered(light), tiles.cut(costs), tiles.otfs(blur), strict=True)
+        )
 
     def _coherence(self, blur: Blur) -> Tensor:
         """[H, W] near 1 at a lone step, and near 0 at a line that is thinner than the blur.

@@ -26,10 +26,10 @@ class Psf:
         """The standard deviation along the streak."""
         return float(np.hypot(self.length / 12**0.5, self.softness))
 
-    def scaled(self, factor: float) -> "Psf":
+    def scaled(self, factor: float) -> Psf:
         return Psf(self.x * factor, self.y * factor, self.softness * factor)
 
-    def distance(self, other: "Psf") -> float:
+    def distance(self, other: Psf) -> float:
         """Between the two streaks, each of which is also its reverse."""
         return float(min(np.hypot(self.x - s * other.x, self.y - s * other.y) for s in (1, -1)))
 

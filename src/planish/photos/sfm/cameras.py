@@ -55,10 +55,10 @@ class SfmResult:
     uncertainty: dict[int, float] = field(default_factory=dict)  # of each pose, in degrees
     inlier_ratio: float = 1  # among the posed views' observations
     exif_overruled: bool = False
-    others: list["SfmResult"] = field(default_factory=list)  # smaller models, of other views
+    others: list[SfmResult] = field(default_factory=list)  # smaller models, of other views
 
     @classmethod
-    def normalised(cls, cameras: dict[int, Camera], sparse: SparseModel) -> "SfmResult":
+    def normalised(cls, cameras: dict[int, Camera], sparse: SparseModel) -> SfmResult:
         """Fix the gauge: apply the similarity that gives that frame and that depth."""
         first = next(iter(cameras.values()))
         gauge = Similarity.about(first.centre, 1 / sparse.median_depth(cameras), first.rotation)

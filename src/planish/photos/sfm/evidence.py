@@ -61,7 +61,7 @@ class ViewStructure:
     @classmethod
     def of(
         cls, view: int, camera: Camera, features: PlainView, sparse: SparseModel, angles: Array
-    ) -> "ViewStructure":
+    ) -> ViewStructure:
         """`angles` has the triangulation angle of each of the model's points."""
         rows = np.flatnonzero(sparse.view == view)
         # A repeated pattern gives false points that fit two views, and seldom three.
@@ -77,7 +77,7 @@ class ViewStructure:
         chosen = (point, sparse.points[point], pixels, angles[point])
         return cls(camera, features, own, two_view, *chosen, nearest)
 
-    def seen_by(self, other: "ViewStructure") -> Sightings:
+    def seen_by(self, other: ViewStructure) -> Sightings:
         there, depths = other.camera.project(self.points)
         rays = (unit(self.points - view.camera.centre) for view in (self, other))
         angles = np.degrees(np.arccos(np.clip(np.multiply(*rays).sum(1), -1, 1)))

@@ -30,7 +30,7 @@ class SparseModel:
         """[m, 3] the points of that view's observations."""
         return self.points[self.point[self.view == view]]
 
-    def only(self, observations: Array) -> "SparseModel":
+    def only(self, observations: Array) -> SparseModel:
         """With the observations of an [n] mask, less points that keep fewer than two."""
         counts = np.bincount(self.point, observations, len(self.points))
         rows = observations & (counts[self.point] > 1)
@@ -87,6 +87,6 @@ class SparseModel:
             in_tree[np.where(in_tree, -1, strength).argmax()] = True
         return min(cuts)
 
-    def rescaled(self, factors: Array) -> "SparseModel":
+    def rescaled(self, factors: Array) -> SparseModel:
         """For images that are larger by [views, 2] factors."""
         return replace(self, pixels=rescale_pixels(self.pixels, factors[self.view]))

@@ -23,7 +23,7 @@ class SfmState:
     inliers: Array  # [observations] whether each agrees with its track's point
 
     @classmethod
-    def empty(cls, prior: IntrinsicsPrior, tracks: Tracks) -> "SfmState":
+    def empty(cls, prior: IntrinsicsPrior, tracks: Tracks) -> SfmState:
         """With no view registered, and the intrinsics at the prior's mean."""
         views = len(prior.cameras)
         return cls(
@@ -38,7 +38,7 @@ class SfmState:
     def sparse_model(self, tracks: Tracks) -> SparseModel:
         return SparseModel(self.points, tracks.track, tracks.view, tracks.pixels).only(self.inliers)
 
-    def copy(self) -> "SfmState":
+    def copy(self) -> SfmState:
         arrays = (self.offsets, self.poses, self.registered, self.points, self.inliers)
         return SfmState(self.prior, *(array.copy() for array in arrays))
 
@@ -62,7 +62,7 @@ class SfmState:
         """[views, 3] the cameras' positions in the world."""
         return -np.einsum("vi,vij->vj", self.poses[:, :3, 3], self.poses[:, :3, :3])
 
-    def on(self, tracks: Tracks) -> "SfmState":
+    def on(self, tracks: Tracks) -> SfmState:
         """A copy of the cameras, for other tracks, of which none is triangulated yet."""
         state, empty = self.copy(), SfmState.empty(self.prior, tracks)
         state.points, state.inliers = empty.points, empty.inliers

@@ -27,13 +27,13 @@ class SimulatedPsf:
     defocus: float = 0  # the disk's radius
 
     @classmethod
-    def identity(cls) -> "SimulatedPsf":
+    def identity(cls) -> SimulatedPsf:
         return cls(np.zeros((1, 2)))
 
     @classmethod
     def shake(
         cls, rng: np.random.Generator, scale: float, max_intensity: float = 0.3
-    ) -> "SimulatedPsf":
+    ) -> SimulatedPsf:
         """GARD's motion blur, with its kernel size multiplied by `scale`.
 
         The trajectory is a polyline in the complex plane, of random steps and headings. The larger
@@ -67,12 +67,12 @@ class SimulatedPsf:
         return cls(_as_xy(path - path.mean()), sigma)
 
     @classmethod
-    def of_level(cls, level: str, longer_side: int, rng: np.random.Generator) -> "SimulatedPsf":
+    def of_level(cls, level: str, longer_side: int, rng: np.random.Generator) -> SimulatedPsf:
         scale = LEVELS[level] * longer_side / _PAPER_WIDTH
         return cls.shake(rng, scale) if scale else cls.identity()
 
     @classmethod
-    def training_mix(cls, rng: np.random.Generator) -> "SimulatedPsf":
+    def training_mix(cls, rng: np.random.Generator) -> SimulatedPsf:
         """For photos of 640 pixels: 10 % sharp, 8 % defocused, and the rest shaken."""
         kind = rng.random()
         if kind < 0.1:

@@ -28,7 +28,7 @@ class Hardship:
     outline: Array  # [5, 4] the knots of a smooth field over the frame. Where it is positive moves
 
     @classmethod
-    def random(cls, rng: np.random.Generator, strength: float = 1) -> "Hardship":
+    def random(cls, rng: np.random.Generator, strength: float = 1) -> Hardship:
         """`strength` multiplies the lengths of the blur."""
         shot_noise = 10 ** rng.uniform(*_LOG_SHOT_NOISE)
         sensor = Sensor(

@@ -28,14 +28,14 @@ class Texture:
     glow: float = 0  # if it shines by itself, the factor on its texels
 
     @classmethod
-    def of(cls, image: Array, side: int) -> "Texture":
+    def of(cls, image: Array, side: int) -> Texture:
         levels = [cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA)]
         while len(levels[-1]) > 1:
             levels.append(cv2.resize(levels[-1], None, None, 0.5, 0.5, cv2.INTER_AREA))
         return cls(side, np.concatenate([level.reshape(-1, 3) for level in levels]))
 
     @classmethod
-    def plain(cls, colour: Array) -> "Texture":
+    def plain(cls, colour: Array) -> Texture:
         return cls(1, np.asarray(colour, np.uint8).reshape(1, 3))
 
 

@@ -27,7 +27,7 @@ class Sensor:
     codec: str = "jpeg"
 
     @classmethod
-    def random(cls, rng: np.random.Generator) -> "Sensor":
+    def random(cls, rng: np.random.Generator) -> Sensor:
         def sometimes(share: float, low: float, high: float) -> float:
             return rng.uniform(low, high) * (rng.random() < share)
 

@@ -27,13 +27,13 @@ class Shake:
     focal: float  # in longer sides of the image
 
     @classmethod
-    def hand_held(cls, rng: np.random.Generator) -> "Shake":
+    def hand_held(cls, rng: np.random.Generator) -> Shake:
         """A twice-summed random walk about all axes alike, over 2 to 4.5 % of the longer side."""
         path = rng.standard_normal((_STEPS, 3)).cumsum(0).cumsum(0)
         return cls._of_path(path, rng.uniform(0.02, 0.045), 0.9)
 
     @classmethod
-    def random(cls, rng: np.random.Generator, span: float) -> "Shake":
+    def random(cls, rng: np.random.Generator, span: float) -> Shake:
         """A drift, a tremor or a jolt over `span` longer sides, with any lens and shutter."""
         time = np.linspace(0, 1.5, 3 * _STEPS // 2)[:, None]
         kind = rng.random()
@@ -52,7 +52,7 @@ class Shake:
         return cls._of_path(path[: _STEPS + delay], span, np.exp(rng.uniform(-0.4, 1.2)), delay)
 
     @classmethod
-    def _of_path(cls, path: Array, span: float, focal: float, delay: int = 0) -> "Shake":
+    def _of_path(cls, path: Array, span: float, focal: float, delay: int = 0) -> Shake:
         top, bottom = path[:_STEPS], path[delay:]
         scale = span / focal / np.ptp(top, axis=0).max()
         return cls(scale * (top - top.mean(0)), scale * (bottom - bottom.mean(0)), focal)

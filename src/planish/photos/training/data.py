@@ -29,7 +29,7 @@ class TrainingData:
     names: list[str]
 
     @classmethod
-    def of(cls, paths: Sequence[Path], size: tuple[int, int] = VIEW_SIZE) -> "TrainingData":
+    def of(cls, paths: Sequence[Path], size: tuple[int, int] = VIEW_SIZE) -> TrainingData:
         photos: list[Photo] = []
         props: list[Prop] = []
         scenes, names = [], []

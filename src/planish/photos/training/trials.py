@@ -30,7 +30,7 @@ class Trial:
     hypotheses: list[Hypothesis]
 
     @classmethod
-    def of(cls, examples: Examples, index: int) -> "Trial":
+    def of(cls, examples: Examples, index: int) -> Trial:
         arrays = examples.cached("trial", index, partial(_arrays, examples, index))
         size = arrays["photo"].shape[1], arrays["photo"].shape[0]
         found = [

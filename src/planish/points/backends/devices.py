@@ -23,7 +23,7 @@ def has_triton() -> bool:
     return bool(find_spec("triton") and compiler and headers)
 
 
-def backend_for(device: str) -> "TensorBackend":
+def backend_for(device: str) -> TensorBackend:
     from planish.points.backends.tensors import TensorBackend
 
     if device != "cuda" or not has_triton():

@@ -13,7 +13,7 @@ and it returns tuples of values, which become float32 tensors [m, c] or [m, c, k
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -27,8 +27,8 @@ class Table(NamedTuple):
     tensor: Tensor
 
 
-Argument: TypeAlias = Tensor | Table
-RowFunction: TypeAlias = Callable[..., Values]
+type Argument = Tensor | Table
+type RowFunction = Callable[..., Values]
 
 
 def over_rows(function: RowFunction, *arguments: Argument) -> list[Tensor]:

@@ -103,7 +103,7 @@ class Scores:
     @classmethod
     def of(
         cls, points: Array, clean: Array | None, on_mesh: OnMesh | None, pool: ThreadPool = SERIAL
-    ) -> "Scores":
+    ) -> Scores:
         scores = cls() if clean is None else cls(chamfer(points, clean, pool))
         if on_mesh is not None:
             scores.p2m_published = on_mesh.point_to_mesh(published=True)
@@ -112,7 +112,7 @@ class Scores:
         return scores
 
     @classmethod
-    def mean(cls, many: list["Scores"]) -> "Scores":
+    def mean(cls, many: list[Scores]) -> Scores:
         table = [[s.chamfer, s.p2m_published, s.p2m_exact, *s.uniformity] for s in many]
         chamfer, published, exact, *even = np.mean(table, axis=0).tolist()
         return cls(chamfer, published, exact, tuple(even))

@@ -39,7 +39,7 @@ class Errors:
     percentile_95: float  # of the absolute errors
 
     @classmethod
-    def of(cls, errors: Sequence[float]) -> "Errors":
+    def of(cls, errors: Sequence[float]) -> Errors:
         rmse = math.sqrt(np.mean(np.square(errors)))
         return cls(float(np.mean(errors)), rmse, float(np.percentile(np.abs(errors), 95)))
 
@@ -59,7 +59,7 @@ class LandCover:
     after: Errors
 
     @classmethod
-    def of(cls, points: Sequence[Checkpoint], vegetated: bool) -> "LandCover | None":
+    def of(cls, points: Sequence[Checkpoint], vegetated: bool) -> LandCover | None:
         own = [point for point in points if point.tested and point.vegetated == vegetated]
         before, after = [point.before for point in own], [point.after for point in own]
         return cls(len(own), Errors.of(before), Errors.of(after)) if own else None
@@ -81,7 +81,7 @@ class Accuracy:
     @classmethod
     def of(
         cls, points: list[Checkpoint], surface: str, unit: str, tolerance: float | None
-    ) -> "Accuracy":
+    ) -> Accuracy:
         nva, vva = LandCover.of(points, vegetated=False), LandCover.of(points, vegetated=True)
         passed = None if tolerance is None else nva is not None and nva.after.rmse <= tolerance
         accuracy = cls(unit, surface, nva, vva, tolerance, passed, points)

@@ -37,7 +37,7 @@ class Receipt:
             partial.write_text(json.dumps(entries), "ascii")
 
     @classmethod
-    def load(cls, output: Path) -> "Receipt | None":
+    def load(cls, output: Path) -> Receipt | None:
         """None unless `output` is still the file that the command wrote."""
         entries = _entries(output)
         try:
@@ -45,11 +45,11 @@ class Receipt:
         except KeyError:
             return None
 
-    def has_input_of(self, other: "Receipt") -> bool:
+    def has_input_of(self, other: Receipt) -> bool:
         """Whether the inputs are one file, which may have been either edited or moved."""
         return self.place == other.place or self.content == other.content
 
-    def gives_result_of(self, other: "Receipt") -> bool:
+    def gives_result_of(self, other: Receipt) -> bool:
         return (self.content, self.settings) == (other.content, other.settings)
 
 
@@ -62,7 +62,7 @@ def _entries(output: Path) -> dict[str, Any]:
     try:
         entries = json.loads(_path_for(output).read_bytes())
         made = entries["output"]
-    except (OSError, ValueError, TypeError, KeyError):
+    except OSError, ValueError, TypeError, KeyError:
         return {}
     return entries if made == content_hash(output) else {}
 

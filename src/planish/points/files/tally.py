@@ -26,7 +26,7 @@ class Counts:
     measures: Array  # [m, 2]: noise and distance moved, without the rows that are passed through
 
     @classmethod
-    def of(cls, estimates: Array, change: Change) -> "Counts":
+    def of(cls, estimates: Array, change: Change) -> Counts:
         extent, held, noise = Extent(), estimates["held"].astype(np.intp), estimates["noise"].copy()
         extent.add(change.xyz[change.kept])
         vegetation = held == Held.VEGETATION  # whose noise is estimated only if that is asked for

@@ -7,7 +7,7 @@ first argument of an elementary function is a plain number only in a kernel that
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 from numba.extending import overload
 
@@ -15,12 +15,11 @@ from planish.core import simd
 from planish.core.jit import inline
 from planish.points.kernels.dense import expm1, hyperbolic_tangent
 
-F = TypeVar("F", bound=Callable[..., Any])
-Value: TypeAlias = Any  # a SIMD vector or a tensor
-Values: TypeAlias = Any  # a tuple of them
+type Value = Any  # a SIMD vector or a tensor
+type Values = Any  # a tuple of them
 
 
-def _in_kernels(on_vectors: Any, on_numbers: Any = None) -> Callable[[F], F]:
+def _in_kernels[F: Callable[..., Any]](on_vectors: Any, on_numbers: Any = None) -> Callable[[F], F]:
     """Kernels run one of these in place of the decorated function, by its first argument."""
 
     def choose(first: Any, *_: Any) -> Any:

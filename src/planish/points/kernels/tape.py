@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class TapeValue:
     array: Array | None = None
 
 
-Operand: TypeAlias = TapeValue | Array  # a plain array is the same for all points
+type Operand = TapeValue | Array  # a plain array is the same for all points
 
 
 class Tape:

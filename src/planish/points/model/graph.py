@@ -31,7 +31,7 @@ class Scan:
         context: Array | None = None,
         prior: Array | None = None,
         pool: ThreadPool = SERIAL,
-    ) -> "Scan":
+    ) -> Scan:
         """With a `CONTEXT` for each point, and a `PRIOR` for all or for each."""
         scan = cls(points)
         if context is not None:

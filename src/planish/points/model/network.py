@@ -21,7 +21,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -38,8 +38,8 @@ from planish.points.kernels.outputs import (
 )
 from planish.points.model.graph import Geometry, Graph, Scan
 
-Tensor: TypeAlias = Any  # the backend's array type
-Weights: TypeAlias = Mapping[str, Tensor]
+type Tensor = Any  # the backend's array type
+type Weights = Mapping[str, Tensor]
 
 _DEEPEST = 100
 
@@ -73,7 +73,7 @@ class Architecture:
             raise ValueError("the threshold for halting must be a finite number")
 
     @classmethod
-    def of(cls, sizes: Mapping[str, Any]) -> "Architecture":
+    def of(cls, sizes: Mapping[str, Any]) -> Architecture:
         """From sizes as JSON holds them."""
         frozen: dict[str, Any] = {
             n: tuple(v) if isinstance(v, list) else v for n, v in sizes.items()

@@ -33,7 +33,7 @@ class PdltsModel:
     device: str = "cpu"
 
     @classmethod
-    def from_tensors(cls, tensors: Mapping[str, Tensor | Array], device: str) -> "PdltsModel":
+    def from_tensors(cls, tensors: Mapping[str, Tensor | Array], device: str) -> PdltsModel:
         """Fails unless the tensors make a network that runs."""
         device = torch_device(device).type
         weights = {name: torch.as_tensor(tensor).float() for name, tensor in tensors.items()}
@@ -44,7 +44,7 @@ class PdltsModel:
         return cls(weights, device)
 
     @classmethod
-    def from_checkpoint(cls, path: Path, device: str) -> "PdltsModel":
+    def from_checkpoint(cls, path: Path, device: str) -> PdltsModel:
         with path.open("rb") as file:  # given a name, PyTorch would go by its extension
             content = torch.load(file, map_location="cpu", weights_only=True)
         return cls.from_tensors(content.get("state_dict", content), device)

@@ -6,7 +6,6 @@ from copy import deepcopy
 from functools import cached_property, partial
 from operator import call
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -32,8 +31,6 @@ _AT_ONCE = 8  # chunks or tiles in parallel, which bounds their memory
 # Points that are sampled: for the cloud's frame, for its partition, and of those for each tile.
 _SAMPLE, _SAMPLE_FOR_TILES, _SAMPLE_PER_TILE = 100_000, 500_000, 5000
 
-A = TypeVar("A")
-B = TypeVar("B")
 
 Revision = Callable[[Array, Array, Array], None]  # of points, their context and their estimates
 # Of a tile's points and estimates, how many of them come before its overlap, and the threads.
@@ -76,7 +73,7 @@ class TiledCloud(ExitStack):
     def __len__(self) -> int:
         return self._points.size
 
-    def in_parallel(
+    def in_parallel[A, B](
         self, function: Callable[[A], B], items: Iterable[A], most: int = _AT_ONCE
     ) -> Iterator[B]:
         """If an error abandons the results, the threads end with the cloud."""
@@ -279,7 +276,7 @@ class TiledCloud(ExitStack):
         """Those rows as they were added, and their estimates. Only a revision may change them."""
         return self._points.read(start, stop), self._estimates.read(start, stop)
 
-    def map(
+    def map[B](
         self, function: Callable[[Array, Array, Array], B], start: int, stop: int
     ) -> Iterator[B]:
         """`function` of each chunk's points, their context and their estimates, in parallel."""

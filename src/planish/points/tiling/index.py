@@ -27,7 +27,7 @@ class Tile(NamedTuple):
     points: Array
     context: Array | None  # None if nothing is known of any point of the cloud
 
-    def take(self, rows: Array) -> "Tile":
+    def take(self, rows: Array) -> Tile:
         context = None if self.context is None else self.context.take(rows)
         return Tile(self.points.take(rows, 0), context)
 
@@ -122,7 +122,7 @@ class TileIndex:
             rows = np.concatenate([np.arange(start, stop), overlap])
             return Tile(points, self._contexts.view().take(rows) if self._contexts.size else None)
 
-        return map(grown, self._starts, self._starts[1:], self._cells)
+        return map(grown, self._starts, self._starts[1:], self._cells, strict=False)
 
     def spacing(self, pool: ThreadPool) -> float:
         """The median distance to the nearest other point."""

@@ -16,8 +16,8 @@ class Cut:
 
     axis: int
     at: float
-    below: "Cut | None"
-    above: "Cut | None"
+    below: Cut | None
+    above: Cut | None
 
 
 def cuts(sample: Array, tiles: int) -> Cut | None:

@@ -33,7 +33,7 @@ class Batch(NamedTuple):
     @classmethod
     def of(
         cls, crops: Sequence[Crop], priors: Array, thresholds: Array, size: int | None = None
-    ) -> "Batch":
+    ) -> Batch:
         """`priors` and `thresholds` have an entry for each crop.
 
         With a `size`, each crop loses a like share at one side, until that many points are left.

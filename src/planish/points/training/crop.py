@@ -28,7 +28,7 @@ class Crop:
     spacing: float | None = None  # of the whole shape, if its clean points are evenly spaced
 
     @classmethod
-    def of(cls, noisy: Array, clean: Array, normals: Array, noise: Array | float) -> "Crop":
+    def of(cls, noisy: Array, clean: Array, normals: Array, noise: Array | float) -> Crop:
         none = np.zeros(len(clean), bool)
         return cls(noisy, clean, normals, noise + none, none, none, np.zeros(len(clean), CONTEXT))
 
@@ -39,25 +39,25 @@ class Crop:
         noise: float = 0,
         outlier: bool = False,
         volume: bool = False,
-    ) -> "Crop":
+    ) -> Crop:
         """With more points that belong to no surface."""
         more = Crop.of(noisy, clean, np.zeros_like(clean), noise)
         more.outlier, more.in_volume = more.outlier | outlier, more.in_volume | volume
         return Crop.join([self, more])
 
     @classmethod
-    def join(cls, crops: Sequence["Crop"]) -> "Crop":
+    def join(cls, crops: Sequence[Crop]) -> Crop:
         """With the first one's `spacing`."""
         columns = {name: np.concatenate([getattr(c, name) for c in crops]) for name in _COLUMNS}
         return cls(**columns, spacing=crops[0].spacing)
 
-    def take(self, rows: Array) -> "Crop":
+    def take(self, rows: Array) -> Crop:
         return replace(self, **{name: getattr(self, name)[rows] for name in _COLUMNS})
 
-    def without(self, rows: Array) -> "Crop":
+    def without(self, rows: Array) -> Crop:
         return self.take(np.delete(np.arange(len(self.noisy)), rows))
 
-    def seen_by(self, sensor: Sensor, directions: Array) -> "Crop":
+    def seen_by(self, sensor: Sensor, directions: Array) -> Crop:
         """`directions` is one unit vector towards the sensor, or one for each point."""
         directions = np.broadcast_to(directions, self.noisy.shape)
         return replace(self, context=context_of(sensor, directions))

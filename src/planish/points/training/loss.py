@@ -59,7 +59,7 @@ class _Trace:
     outputs: Tensor  # [stages, n, OUTPUTS]
 
     @classmethod
-    def of(cls, stages: Iterable[network.StageResult], count: int) -> "_Trace":
+    def of(cls, stages: Iterable[network.StageResult], count: int) -> _Trace:
         points, columns, tensor = [], [], torch.as_tensor
         for stage in stages:
             step = (tensor(stage.graph.projections) * stage.move[:, None]).sum(2)

@@ -34,7 +34,7 @@ class Surface:
         """As if the points were even, which for a random sampling is twice the nearest distance."""
         return float(np.median(neighbours.nearest(self.points, 5)[1])) / 1.65
 
-    def around(self, centre: Array, count: int) -> "Surface":
+    def around(self, centre: Array, count: int) -> Surface:
         """The `count` points nearest to `centre`."""
         offsets = self.points - centre
         squared = np.einsum("ij,ij->i", offsets, offsets)
@@ -52,12 +52,12 @@ class Shape:
     _even: dict[int, Surface] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, name: str, points: Array, faces: Array | None = None) -> "Shape":
+    def of(cls, name: str, points: Array, faces: Array | None = None) -> Shape:
         centre, radius = unit_sphere(points)
         points = (points.astype(np.float64) - centre) / radius
         return cls(name, cloud=points) if faces is None else cls(name, Mesh(points, faces))
 
-    def __reduce__(self) -> tuple[type["Shape"], tuple[object, ...]]:
+    def __reduce__(self) -> tuple[type[Shape], tuple[object, ...]]:
         """For another process. A scene cannot be pickled."""
         return Shape, (self.name, self.mesh, self.cloud)
 

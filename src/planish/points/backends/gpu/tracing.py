@@ -32,7 +32,7 @@ def over_rows(function: RowFunction, *arguments: Argument) -> list[Tensor]:
     return outputs
 
 
-def _operation(template: str) -> Callable[..., "_Symbol"]:
+def _operation(template: str) -> Callable[..., _Symbol]:
     return lambda *operands: operands[0].then(template, *operands[1:])
 
 
@@ -44,7 +44,7 @@ class _Symbol:
         self.lines, self.name, self.shape = lines, f"v{len(lines)}", (_ROWS, width)
         lines.append(f"{self.name} = {expression}")
 
-    def then(self, template: str, *others: "_Symbol | float") -> "_Symbol":
+    def then(self, template: str, *others: _Symbol | float) -> _Symbol:
         names = (x.name if isinstance(x, _Symbol) else repr(x) for x in (self, *others))
         width = max(x.shape[1] for x in (self, *others) if isinstance(x, _Symbol))
         return _Symbol(self.lines, template.format(*names), width)
@@ -59,18 +59,18 @@ class _Symbol:
     where = _operation("tl.where({1}, {0}, {2})")
     double, float = _operation("{}.to(tl.float64)"), _operation("{}.to(tl.float32)")
 
-    def clamp(self, min: Any = None, max: Any = None) -> "_Symbol":  # noqa: A002
+    def clamp(self, min: Any = None, max: Any = None) -> _Symbol:  # noqa: A002
         if max is None:
             return self.then("tl.maximum({}, {})", min)
         return self.then("tl.minimum({}, {})", max)
 
-    def sum(self, dim: int, keepdim: bool) -> "_Symbol":
+    def sum(self, dim: int, keepdim: bool) -> _Symbol:
         return self._reduced("sum", "0", dim, keepdim)
 
-    def amin(self, dim: int, keepdim: bool) -> "_Symbol":
+    def amin(self, dim: int, keepdim: bool) -> _Symbol:
         return self._reduced("min", "float('inf')", dim, keepdim)
 
-    def _reduced(self, how: str, neutral: str, dim: int, keepdim: bool) -> "_Symbol":
+    def _reduced(self, how: str, neutral: str, dim: int, keepdim: bool) -> _Symbol:
         values = f"tl.where(is_edge, {self.name}, {neutral})"
         return _Symbol(self.lines, f"tl.{how}({values}, {dim}, keep_dims={keepdim})", 1)
 
