@@ -12,6 +12,7 @@ import planish
 from planish.photos.camera import RgbdImage
 from planish.photos.features.view_features import ViewFeatures
 from planish.photos.model import PhotoModel
+from planish.photos.mvs.confidence import KEPT
 from planish.photos.mvs.depth import MEASURED, dense_depth
 from planish.photos.mvs.patchmatch import Schedule, improve_planes
 from planish.photos.mvs.pyramid import tangent_planes
@@ -86,7 +87,9 @@ def test_confident_depth_is_right_even_beside_edges():
     box = np.ones((7, 7), np.uint8)
     near_edge = cv2.erode(truth, box) < 0.8 * cv2.dilate(truth, box)
     assert confident.mean() > 0.85 and wrong[confident].mean() < 0.03
-    assert wrong[near_edge].mean() < 0.25
+    kept = found.depth > 0
+    assert kept[near_edge].mean() > 0.8 and wrong[near_edge & kept].mean() < 0.3
+    assert (found.confidence[kept] >= KEPT).all() and not found.confidence[~kept].any()
     assert found.confidence[wrong].mean() < found.confidence[~wrong].mean() - 0.2
 
 
@@ -126,7 +129,8 @@ def test_a_distorting_lens_gets_depth_up_to_its_corners():
         )
         rgbds.append(RgbdImage(image, camera, depth))
     found = stereo(rgbds)[1]
-    assert found.depth.all() and np.mean(error(found, rgbds[1].depth) < 0.03) > 0.85
+    assert found.depth[np.ix_([0, -1], [0, -1])].all()
+    assert np.mean(error(found, rgbds[1].depth) < 0.03) > 0.85
 
 
 @pytest.mark.parametrize(

@@ -24,10 +24,10 @@ def add(kinds: Any) -> None:
     add("data", nargs="+", type=Path, help="sharp photos, scenes, meshes, furniture, or folders")
     add("-o", "--output", required=True, type=Path, help="the model to write (.safetensors)")
     add("--validation", nargs="+", required=True, type=Path, help="other scenes, with true depth")
-    add("--scenes", type=options.positive, default=900, help="to render")
-    add("--steps", type=options.positive, default=15_000)
-    add("--batch", type=options.positive, default=16, help="views in a step")
-    add("--groups", type=options.positive, default=3, help="of views from each validation scene")
+    add("--scenes", type=options.positive, default=226, help="to render")
+    add("--steps", type=options.positive, default=3200)
+    add("--batch", type=options.positive, default=4, help="views in a step")
+    add("--groups", type=options.positive, default=4, help="of views from each validation scene")
     add("--seed", type=int, default=0)
     add("--overwrite", action="store_true", help="replace an existing model")
     options.add_device(parser)
@@ -63,6 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
 
         head = train_head(arguments.data, recipe, folder, device, threads, report)
     model = calibrated(head, validation, inference, arguments.groups, recipe.seed)
+    model.recipe["batch"] = recipe.batch
     model.stored(torch.float16).save(output)
     shutil.rmtree(folder)
     log.finish({"scenes": recipe.scenes})

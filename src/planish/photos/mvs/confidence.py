@@ -12,6 +12,7 @@ from planish.core.arrays import Array
 from planish.photos.mvs.warping import Consistency
 
 MEASURED = 0.5  # the confidence from which depth goes into the cloud and the mesh
+KEPT = 0.25  # and below which there is none: its median error is 13 % or more
 
 _UNCONFIRMED = 0.9 * MEASURED  # the most for a point that no other view's depth supports
 _MIN_SUPPORT = 0.02  # sources, weighted by their parallax

@@ -15,8 +15,8 @@ from planish.photos.camera import Camera
 from planish.photos.features.view_features import ViewFeatures
 from planish.photos.mvs import measurement, refinement
 from planish.photos.mvs.completion import DepthModel, shipped_model
+from planish.photos.mvs.confidence import KEPT, confidence
 from planish.photos.mvs.confidence import MEASURED as MEASURED
-from planish.photos.mvs.confidence import confidence
 from planish.photos.mvs.pinhole import resampled
 from planish.photos.mvs.quality import DEFAULT_QUALITY, magnification
 from planish.photos.mvs.sky import sky_mask
@@ -82,6 +82,7 @@ def dense_depth(
         chance = confidence(terms, counts, sky_mask(pyramid.levels[view].image), model.calibration)
         chance = cv2.resize(chance, inverse_depth.shape[::-1])
         pinhole, maps = pyramid.views[view].camera, np.dstack([1 / inverse_depth, chance])
+        maps[chance < KEPT] = 0
         in_photo = resampled(maps, pinhole, cameras[view], cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
         return DepthMap(*in_photo.transpose(2, 0, 1).copy())
 

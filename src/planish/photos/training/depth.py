@@ -1,8 +1,9 @@
 """Training the depth head, while worker processes render more scenes for it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from planish.learning.muon import Muon
 from planish.learning.run import Run, rate_share
 from planish.photos.mvs.completion import DepthModel
 from planish.photos.networks.depth_head import TOLERANCE, DepthHead, Evidence, Prediction, Sizes
+from planish.photos.training.data import TrainingData
 from planish.photos.training.depth_augmentation import augmented
 from planish.photos.training.depth_examples import Example, examples_in, scene_files
 
@@ -41,10 +43,11 @@ def train_head(
     processes: int,
     report: Callable[[int, float], None] = lambda step, loss: None,
 ) -> DepthModel:
-    """Train, or resume. `folder` keeps the examples, the checkpoint and the finished head."""
+    """Train, or resume with any batch. `folder` keeps the examples, checkpoint and head."""
     with writing(folder):
         folder.mkdir(exist_ok=True)
-    about = {**asdict(recipe), "data": [path.name for path in data]}
+    about: dict[str, Any] = {"scenes": recipe.scenes, "steps": recipe.steps, "seed": recipe.seed}
+    about |= {"data": TrainingData.of(data).names}
     output = folder / "head.safetensors"
     if output.exists() and (finished := DepthModel.load(output)).recipe == about:
         return finished
