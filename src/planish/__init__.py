@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from planish.points.files.denoise import denoise_file
     from planish.points.loading import load_model
 
-__version__ = "0.7.0"
+__version__ = "0.8.0"
 
 __all__ = [
     "Cloud",
