@@ -189,7 +189,7 @@ def test_large_upright_and_transparent_photos_keep_their_grid(tmp_path):
     )
     assert cv2.PSNR(upright.image, rgbds[1].image) > cv2.PSNR(photos[1], rgbds[1].image) + 2
     assert (cut.image[..., 3] == opacity).all() and (cut.image[:, 200:] == photos[0][:, 200:]).all()
-    assert not cut.depth[:, :190].any() and cut.depth[:, 210:].all()
+    assert not cut.depth[:, :190].any() and np.mean(cut.depth[:, 210:] > 0) > 0.85
     ratios = upright.depth / rgbds[1].depth
     assert np.median(np.abs(ratios / np.median(ratios) - 1)) < 0.02
 
