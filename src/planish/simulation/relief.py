@@ -3,7 +3,7 @@
 import numpy as np
 
 from planish.core.arrays import Array, lengths
-from planish.simulation.variates import Field, Rng, log_uniform, power_law_field
+from planish.simulation.variates import Field, Rng, log_uniform, pick, power_law_field
 
 _STEP = 0.02  # of the finite differences that give normals
 
@@ -42,7 +42,7 @@ def ground_form(side: float, rng: Rng) -> Field:
 def texture(side: float, rng: Rng) -> Field:
     """Relief about 1 deep, at any angle, over all of a patch that is `side` wide or a part."""
     kinds = (_strokes, _joints, _bumps, _waves, _rock, _cells, steps)
-    pattern = kinds[rng.choice(len(kinds), p=[0.15, 0.24, 0.1, 0.25, 0.16, 0.06, 0.04])](side, rng)
+    pattern = pick(rng, kinds, [0.15, 0.24, 0.1, 0.25, 0.16, 0.06, 0.04])(side, rng)
     angle = rng.uniform(0, np.pi) * (rng.random() < 0.75)
     turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
     shift, sign = rng.uniform(-2, 2, 2), rng.choice([-1, 1])
@@ -65,7 +65,7 @@ def _profile(rng: Rng) -> Field:
         lambda distance: np.sqrt(np.maximum(1 - distance**2, 0)),
         lambda distance: np.maximum(1 - distance**2, 0),
     ]
-    return profiles[rng.choice(len(profiles), p=[0.55, 0.1, 0.15, 0.1, 0.1])]
+    return pick(rng, profiles, [0.55, 0.1, 0.15, 0.1, 0.1])
 
 
 def _strokes(side: float, rng: Rng) -> Field:

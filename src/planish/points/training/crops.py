@@ -70,7 +70,7 @@ class Crops:
             case "airborne":
                 return instruments.airborne(self.size, rng)
             case "mesh":
-                shape = self.meshes[rng.choice(len(self.meshes), p=self._fine / self._fine.sum())]
+                shape = pick(rng, self.meshes, self._fine / self._fine.sum())
                 assert shape.mesh is not None
                 return instruments.noisy_mesh(shape.mesh, self.size, rng)
         level = log_uniform(rng, 0.08, 4.5) if rng.random() < 0.75 else slight(rng)
